@@ -1,0 +1,19 @@
+# Every tests/unit/test_*.c and tests/e2e/test_*.c is a libcheck program that defines test_suite().
+C_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c tests/e2e/test_*.c))
+
+$(BUILD)/obj/support.a: $(call objects,$(wildcard tests/support/*.c))
+	@rm -f $@
+	$(AR) qcs $@ $^
+
+$(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(BUILD)/obj/support.a $(BUILD)/obj/server.a $(BUILD)/lib/libaugd.a
+	@mkdir -p $(@D)
+	$(LINK) $^ $(SERVER_LIBS) $(call package_libs,check) -o $@
+
+.PHONY: test test-c test-python
+test: test-c test-python
+
+test-c: all $(C_TESTS)
+	@failed=0; for program in $(C_TESTS); do AUGD_BUILD=$(BUILD) $$program || failed=1; done; exit $$failed
+
+test-python: all python
+	AUGD_BUILD=$(BUILD) PYTHONPATH=$(BUILD)/python $(PYTHON) -m pytest -q tests/python $(PYTEST_FLAGS)
