@@ -8,6 +8,16 @@
 #ifndef AUGD_RECORDS_H
 #define AUGD_RECORDS_H
 
+#ifndef VULKAN
+#include <stdint.h>
+
+union word {
+    float f;
+    int32_t i;
+    uint32_t u;
+};
+#endif
+
 #define LANES 4
 #define NO_SURFACE (-1)
 
@@ -73,7 +83,8 @@
 #define STEP_LEVELS 8    // saturation
 // sigma; int origin, x step, y step (the pixel's counter is origin + x * x step + y * y step); uint key[4][2]
 #define STEP_NOISE 9
-// own gain, other gain; int surface (float32 scratch), its x, y and channel for this pass's first pixel and lane
+// own gain, other gain; int surface (float32 scratch), its x, y and channel for this pass's first pixel and
+// lane
 #define STEP_BLEND 10
 #define STEP_KINDS 11
 

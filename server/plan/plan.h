@@ -9,12 +9,6 @@ _Static_assert(TYPE_F32 == AUGD_FLOAT32 && TYPE_F16 == AUGD_FLOAT16 && TYPE_BF16
                    TYPE_F64 == AUGD_FLOAT64,
                "shaders and the host number types alike");
 
-union word {
-    float f;
-    int32_t i;
-    uint32_t u;
-};
-
 enum surface_role {
     SURFACE_INPUT,   // only read; it is the window that the plan needs, not the whole image
     SURFACE_SCRATCH, // the engine picks its memory and layout; only what a pass wrote is read
@@ -36,7 +30,8 @@ struct plan {
     int32_t surface_count, pass_count, word_count, angle_count;
 };
 
-// One plan bound to memory. Running it may overwrite the plan's totals and results, so it runs to the end once.
+// One plan bound to memory. Running it may overwrite the plan's totals and results, so it runs to the end
+// once.
 struct job {
     struct plan *plan;
     const struct augd_tensor *inputs;  // any strides
