@@ -50,7 +50,7 @@ union word {
 #define READ_CONVOLVE 4
 // The 3x3 matrix at `matrix_at` takes (x, y, 1) to a source position; shaders/warp.h has the arithmetic.
 // Channels 0 and 1 of `displacement` (a float32 scratch surface), read at (x + origin_x, y + origin_y),
-// are added to the position. The border is anything but KEEP.
+// are added to the position. `sampling` is a FILTER; the border is anything but KEEP.
 #define READ_WARP 5
 // Lane 0 is peak_angle() of source row y, a histogram in one channel. The rectangle is one pixel wide.
 #define READ_PEAK 6
@@ -112,7 +112,7 @@ struct pass {
     int read, read_lanes;
     int source, source_x, source_y, source_width, source_height, source_channel;
     int columns_at, column_taps, rows_at, row_taps;
-    int matrix_at, perspective, filter, displacement;
+    int matrix_at, perspective, sampling, displacement;
     int border, origin_x, origin_y;
     float centre_gain;
     float fill[LANES];
