@@ -5,4 +5,8 @@ enum {
     LIMIT_SIDE = 32768,
     LIMIT_PIXELS = 1 << 28,
     LIMIT_CHANNELS = 16,
+    LIMIT_FRAME_BYTES = 1 << 30,
+    LIMIT_FRAME_DEPTH = 32, // msgpack-c's own
+    LIMIT_FRAME_VALUES = 1 << 22,
+    LIMIT_SAMPLES = 1 << 16, // in one request
 };
