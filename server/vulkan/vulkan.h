@@ -43,8 +43,8 @@ struct vulkan_task {
     struct batch *batch;
 };
 
-// The checked Vulkan calls that one batch makes: "lose:1" to "lose:13" reach every call site in use.
-enum { VULKAN_CALLS_PER_BATCH = 13 };
+// The checked Vulkan calls that one batch makes: "lose:1" to "lose:11" reach every call site in use.
+enum { VULKAN_CALLS_PER_BATCH = 11 };
 
 struct vulkan_options {
     const struct vulkan_identity *device;
