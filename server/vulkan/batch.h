@@ -50,6 +50,7 @@ size_t inputs_offset(const struct plan *plan);
 bool measure_plan(const struct plan *plan, struct vulkan_size *size);
 // The end of the uploaded part, where scratch begins.
 size_t upload_end(const struct vulkan_size *used);
+struct vulkan_size size_sum(const struct vulkan_size *a, const struct vulkan_size *b);
 bool size_fits(const struct vulkan_size *size, size_t capacity);
 // Sets task->place and task->batch if there is room.
 bool batch_reserve(struct batch *batch, struct vulkan_task *task);

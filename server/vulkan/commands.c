@@ -216,13 +216,20 @@ bool batch_wait(struct device *device, struct batch *batch, struct augd_error *e
     return read_times(device, batch, error);
 }
 
-bool vulkan_count_plan(const struct plan *plan, struct vulkan_counts *counts) {
-    struct batch batch = {.capacity = SIZE_MAX, .counts.jobs = 1};
-    measure_plan(plan, &batch.used);
-    batch.entries = calloc(batch.used.entries + 1, sizeof *batch.entries);
+bool vulkan_count_plans(const struct plan *const *plans, size_t count, struct vulkan_counts *counts) {
+    struct batch batch = {.capacity = SIZE_MAX, .counts.jobs = count};
+    size_t entries = 1;
+    for (size_t i = 0; i < count; i++)
+        entries += 2 * (size_t)plans[i]->pass_count + (size_t)plans[i]->angle_count;
+    batch.entries = calloc(entries, sizeof *batch.entries);
     if (!batch.entries)
         return false;
-    list_entries(plan, HEADER_BYTES, batch.entries);
+    for (size_t i = 0; i < count; i++) {
+        struct vulkan_size size;
+        measure_plan(plans[i], &size);
+        list_entries(plans[i], HEADER_BYTES, batch.entries + batch.used.entries);
+        batch.used = size_sum(&batch.used, &size);
+    }
     close_batch(&batch);
     for (enum phase phase = 0; phase < PHASES; phase++)
         record_phase[phase](&(struct recorder){.batch = &batch});

@@ -119,11 +119,14 @@ bool size_fits(const struct vulkan_size *size, size_t capacity) {
            size->work <= MAX_WORK;
 }
 
+struct vulkan_size size_sum(const struct vulkan_size *a, const struct vulkan_size *b) {
+    return (struct vulkan_size){a->upload + b->upload, a->scratch + b->scratch, a->readback + b->readback,
+                                a->entries + b->entries, a->work + b->work};
+}
+
 bool batch_reserve(struct batch *batch, struct vulkan_task *task) {
-    const struct vulkan_size *used = &batch->used, *more = &task->size;
-    struct vulkan_size sum = {used->upload + more->upload, used->scratch + more->scratch,
-                              used->readback + more->readback, used->entries + more->entries,
-                              used->work + more->work};
+    const struct vulkan_size *used = &batch->used;
+    struct vulkan_size sum = size_sum(used, &task->size);
     if (!size_fits(&sum, batch->capacity))
         return false;
     task->batch = batch;

@@ -97,5 +97,5 @@ struct vulkan_status {
 };
 
 void vulkan_get_status(struct vulkan_engine *engine, struct vulkan_status *status);
-// What a batch of this one plan would count, times aside. Needs no device. False when memory runs out.
-bool vulkan_count_plan(const struct plan *plan, struct vulkan_counts *counts);
+// What one batch of these plans would count, times aside. Needs no device. False when memory runs out.
+bool vulkan_count_plans(const struct plan *const *plans, size_t count, struct vulkan_counts *counts);
