@@ -17,8 +17,11 @@ void cpu_destroy(struct cpu_engine *engine);
 
 // The working memory that cpu_run() takes for this plan, at most.
 size_t cpu_working_bytes(const struct plan *plan);
-// Blocks until the outputs are written; false when memory runs out. Keeps at most a few MiB between calls.
+// Blocks until the outputs are written; false when memory runs out.
 bool cpu_run(struct cpu_engine *engine, const struct job *job);
+// Working memory is kept for the next run, since fresh pages cost more than the work. This frees all but
+// `keep` bytes.
+void cpu_trim(struct cpu_engine *engine, size_t keep);
 
 // The least and greatest value of a tensor of any type; false if it holds NaN or anything beyond float32.
 bool cpu_value_range(struct cpu_engine *engine, const struct augd_tensor *tensor, float *low, float *high);
