@@ -19,8 +19,6 @@ struct recorder {
     struct batch *batch;
 };
 
-static const VkAccessFlags SHADER_ACCESS = VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_SHADER_WRITE_BIT;
-
 // Makes what the stage `after` wrote, a transfer or a shader, visible to this later access.
 static void barrier(const struct recorder *recorder, VkPipelineStageFlags after, VkPipelineStageFlags before,
                     VkAccessFlags access) {
@@ -89,18 +87,16 @@ static void record_compute(const struct recorder *recorder) {
     // Plans read only what they wrote, but not even a faulty one may show an earlier client's pixels.
     clear(recorder, upload_end(&batch->used), batch->used.scratch);
     clear(recorder, batch->capacity - batch->used.readback, batch->used.readback);
-    barrier(recorder, VK_PIPELINE_STAGE_TRANSFER_BIT, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, SHADER_ACCESS);
     if (recorder->commands)
         vkCmdBindDescriptorSets(recorder->commands, VK_PIPELINE_BIND_POINT_COMPUTE, recorder->device->layout,
                                 0, 1, &batch->slot->descriptors, 0, NULL);
 
-    const struct entry *entries = batch->entries;
-    for (size_t i = 0; i < batch->used.entries && entries[i].order != ANGLE_ORDER;
-         i = dispatch(recorder, i)) {
-        bool finishes = entries[i].order % PIPELINES == PIPELINE_FINISH;
-        if (i > 0 && (finishes || entries[i].order / PIPELINES != entries[i - 1].order / PIPELINES))
-            barrier(recorder, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT,
-                    SHADER_ACCESS);
+    // Dispatches of one stage touch different bytes, but of one binding, so validation cannot tell. A
+    // barrier between them costs microseconds a batch and keeps every real hazard visible.
+    for (size_t i = 0; i < batch->used.entries && batch->entries[i].order != ANGLE_ORDER;) {
+        barrier(recorder, i == 0 ? VK_PIPELINE_STAGE_TRANSFER_BIT : VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT,
+                VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_SHADER_WRITE_BIT);
+        i = dispatch(recorder, i);
     }
 }
 
