@@ -9,10 +9,12 @@ $(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(BUILD)/obj/support.a $(BUILD)/obj/ser
 	@mkdir -p $(@D)
 	$(LINK) $^ $(SERVER_LIBS) $(call package_libs,check) -o $@
 
-.PHONY: test test-c test-python
+.PHONY: test test-programs test-c test-python
 test: test-c test-python
 
-test-c: all $(C_TESTS)
+test-programs: all $(C_TESTS)
+
+test-c: test-programs
 	@failed=0; for program in $(C_TESTS); do AUGD_BUILD=$(BUILD) $$program || failed=1; done; exit $$failed
 
 test-python: all python

@@ -1,5 +1,5 @@
 # The kernels are written once and compiled once for each instruction set.
-CPU_LEVELS := baseline $(if $(findstring x86_64,$(shell $(CC) -dumpmachine)),avx2 avx512)
+CPU_LEVELS := baseline $(if $(findstring x86_64,$(shell $(CC) -dumpmachine 2>/dev/null || uname -m)),avx2 avx512)
 CPU_FLAGS_avx2 := -march=x86-64-v3
 CPU_FLAGS_avx512 := -march=x86-64-v4 -mprefer-vector-width=512
 KERNEL_SOURCES := $(wildcard server/cpu/kernels/*.c)
