@@ -36,5 +36,7 @@ vec4 finish_pixel(vec4 sum, view source, ivec2 place) {
     ivec2 size = ivec2(this_pass.source_width, this_pass.source_height);
     bool leaves = any(lessThan(middle, reach)) || any(greaterThanEqual(middle + reach, size));
     vec4 centre = load_pixel(source, source_column(middle.x), source_row(middle.y));
-    return leaves && this_pass.border == BORDER_KEEP ? centre : add_weighted(sum, this_pass.centre_gain, centre);
+    if (leaves && this_pass.border == BORDER_KEEP)
+        return centre;
+    return this_pass.centre_gain == 0.0f ? sum : add_weighted(sum, this_pass.centre_gain, centre);
 }

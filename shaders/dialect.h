@@ -16,8 +16,15 @@
 #define bits_float(x) uintBitsToFloat(x)
 #define magnitude(x) abs(x)
 #define round_down(x) floor(x)
-#define minimum(a, b) min(a, b)
-#define maximum(a, b) max(a, b)
+
+// GLSL's own min() and max() may give either operand when one is NaN.
+float minimum(float a, float b) {
+    return a < b ? a : b;
+}
+
+float maximum(float a, float b) {
+    return a > b ? a : b;
+}
 
 // A plan's words are a base index into a buffer. The shader defines these two.
 #define words_ref int

@@ -21,7 +21,7 @@ vec4 read_pixel(view source, ivec2 place) {
     for (int bin = int(gl_LocalInvocationID.x); bin < bins; bin += STRIP_WIDTH) {
         float height = bin_height(source, bin, place.y);
         best = height > highest ? bin : best;
-        highest = max(height, highest);
+        highest = maximum(height, highest);
     }
     best_bins[row][gl_LocalInvocationID.x] = best;
     best_heights[row][gl_LocalInvocationID.x] = highest;
@@ -30,7 +30,7 @@ vec4 read_pixel(view source, ivec2 place) {
         float height = best_heights[row][other];
         int bin = best_bins[row][other];
         best = height > highest || (height == highest && bin < best) ? bin : best;
-        highest = max(height, highest);
+        highest = maximum(height, highest);
     }
     barrier();
     float left = bin_height(source, best > 0 ? best - 1 : bins - 1, place.y);

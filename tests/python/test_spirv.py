@@ -24,7 +24,7 @@ EXACT = re.compile(
     |FNegate|F(Ord|Unord)\w+|Convert([SU]ToF|FToS))""",
     re.VERBOSE,
 )
-EXACT_EXTENDED = {"FAbs", "Floor", "FMin", "FMax", "SMin", "SMax", "UMin", "UMax"}
+EXACT_EXTENDED = {"FAbs", "Floor", "SMin", "SMax", "UMin", "UMax"}
 
 
 def faults(module):
@@ -67,6 +67,7 @@ def test_shader_is_valid_and_exact(name):
         ("precise float r = fma(a, b, a)", "Fma"),
         ("precise float r = inversesqrt(a)", "InverseSqrt"),
         ("precise float r = sin(a)", "Sin"),
+        ("precise float r = min(a, b)", "FMin"),
         ("precise float r = round(a)", "Round"),
         ("precise float r = dot(vec2(a), vec2(b))", "OpDot"),
         ("precise float r = float(int(a) % int(b))", "OpSMod"),
