@@ -5,7 +5,9 @@ enum {
     LIMIT_SIDE = 32768,
     LIMIT_PIXELS = 1 << 28,
     LIMIT_CHANNELS = 16,
-    LIMIT_JPEG_SCANS = 100, // encoders write about ten; each costs a pass over the image
+    LIMIT_SAMPLE_SECONDS = 20, // of one core, as estimated from the recipe and sizes alone
+    LIMIT_EXPLAINED = 1024,    // samples in one explain
+    LIMIT_JPEG_SCANS = 100,    // encoders write about ten; each costs a pass over the image
     LIMIT_FRAME_BYTES = 1 << 30,
     LIMIT_FRAME_DEPTH = 32, // msgpack-c's own
     LIMIT_FRAME_VALUES = 1 << 22,

@@ -17,6 +17,7 @@ struct request {
     struct augd_request asked;           // its `recipe` and the samples' `drawn` are NULL: see `recipes`
     const struct recipe_source *recipes; // one a sample, equal `bytes` for those that share the request's
     bool shared_inputs;                  // the client can rewrite some inputs while they are being read
+    struct recipe_source recipe;         // the request's own
 };
 
 // Where a request's output tensors lie: each is reported by its offset from `base`.

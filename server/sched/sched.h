@@ -74,9 +74,9 @@ enum pool {
     POOL_COUNT,
 };
 
-// For POOL_SHARED, a client's quota. Otherwise the most that one reservation may be, whatever the load:
-// refuse anything larger by name.
-size_t sched_largest(const struct sched *sched, enum pool pool);
+// The most that one reservation may be, whatever the load: refuse anything larger by name. It is also a
+// client's quota of POOL_SHARED.
+size_t sched_largest(const struct sched *sched);
 // Reserves from POOL_INPUT. After false, stop reading this client until the `admitted` hook.
 bool sched_admit(struct client *client, size_t bytes);
 // Reserves from POOL_SHARED. After false, drop idle regions and try again, or do without.
