@@ -1,11 +1,10 @@
-// Between stored elements and lanes. Every load of a float type and every store goes through flush_tiny().
+// Between stored elements and lanes. Every load of a float type and every store flushes tiny values.
 #ifndef AUGD_CONVERT_H
 #define AUGD_CONVERT_H
 
 #include "shaders/maths.h"
 
-#define HALF_ROUNDS_TO_ZERO 2.98023224e-8f // 2^-25
-#define LARGEST_LABEL 16777216.0f          // floats hold every integer up to here
+#define LARGEST_LABEL 16777216.0f // floats hold every integer up to here
 
 FUNCTION real from_float32(uint bits) {
     return flush_tiny(bits_float(bits));
@@ -31,8 +30,9 @@ FUNCTION real from_float64(uint low, uint high) {
     return from_float32(bits | (high & 0x80000000u));
 }
 
+// Flushes NaN too: plans keep it from arising, but its bits would differ between machines.
 FUNCTION uint to_float32(float value) {
-    return float_bits(flush_tiny(value));
+    return magnitude(value) >= TINY ? float_bits(value) : 0u;
 }
 
 FUNCTION uint to_bfloat16(float value) {
@@ -42,11 +42,11 @@ FUNCTION uint to_bfloat16(float value) {
 
 // Rounds to nearest, ties to even; overflows to infinity.
 FUNCTION uint to_float16(float value) {
-    uint bits = float_bits(value);
+    uint bits = to_float32(value);
     uint size = bits & 0x7fffffffu;
     uint normal = (size - 0x38000000u + 0xfffu + ((size >> 13) & 1u)) >> 13;
     // Beside 0.5 a float's last place is float16's smallest step.
-    real aligned = magnitude(value) + 0.5f;
+    real aligned = bits_float(size) + 0.5f;
     uint rounded =
         size < 0x38800000u ? float_bits(aligned) - 0x3f000000u : (normal > 0x7c00u ? 0x7c00u : normal);
     return rounded == 0u ? 0u : rounded | ((bits >> 16) & 0x8000u);
