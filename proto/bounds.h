@@ -8,6 +8,9 @@ enum {
     LIMIT_SAMPLE_SECONDS = 20, // of one core, as estimated from the recipe and sizes alone
     LIMIT_EXPLAINED = 1024,    // samples in one explain
     LIMIT_JPEG_SCANS = 100,    // encoders write about ten; each costs a pass over the image
+    LIMIT_INSTANCE_MASKS = 4096, // of one sample
+    LIMIT_LABEL = (1 << 24) - 1, // in a mask, of either sign; engines hold labels as floats
+    LIMIT_JOINED_SAMPLES = 64,   // whose targets mixing brings into one output
     LIMIT_FRAME_BYTES = 1 << 30,
     LIMIT_FRAME_DEPTH = 32, // msgpack-c's own
     LIMIT_FRAME_VALUES = 1 << 22,
