@@ -1,0 +1,15 @@
+# docs/performance.md describes the benchmarks.
+BENCH_PYTHON = AUGD_BUILD=$(BUILD) PYTHONPATH=$(BUILD)/python $(PYTHON)
+
+$(BUILD)/bench/native: $(BUILD)/obj/tests/bench/native.o $(BUILD)/lib/libaugd.a
+	@mkdir -p $(@D)
+	$(LINK) $^ $(CLIENT_LIBS) $(call package_libs,libjpeg) -o $@
+
+.PHONY: bench check-files
+bench: all python $(BUILD)/bench/native
+	$(if $(PHOTOS),,$(error Name a folder of JPEG photos: make bench PHOTOS=folder))
+	@$(BENCH_PYTHON) tests/bench/bench.py "$(PHOTOS)" $(BENCH_FLAGS)
+
+check-files: python
+	$(if $(FILES),,$(error Name a folder of images: make check-files FILES=folder))
+	@$(BENCH_PYTHON) tests/python/compare_with_pillow.py "$(FILES)"
