@@ -17,7 +17,8 @@ static struct arena_block *add_block(struct arena *arena, size_t size) {
     size_t usual = arena->bytes < FIRST_BLOCK ? FIRST_BLOCK : 2 * arena->bytes;
     if (usual > LARGEST_SHARED_BLOCK)
         usual = LARGEST_SHARED_BLOCK;
-    struct arena_block *block = malloc(sizeof *block + (size > usual ? size : usual));
+    arena->refused |= arena->limit && arena->bytes + size > arena->limit;
+    struct arena_block *block = arena->refused ? NULL : malloc(sizeof *block + (size > usual ? size : usual));
     if (!block)
         return NULL;
     *block = (struct arena_block){.next = arena->blocks, .size = size > usual ? size : usual};

@@ -1,11 +1,14 @@
 // Bump allocation for things that die together. One thread at a time; a zeroed arena is empty.
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 struct arena {
     struct arena_block *blocks;
     size_t bytes; // held from malloc
+    size_t limit; // unless 0, memory runs out once `bytes` is this much
+    bool refused; // it has
 };
 
 // Uninitialised, 16-byte aligned; NULL when memory runs out.

@@ -117,8 +117,8 @@ static void close_books(struct order *order) {
         TAILQ_REMOVE(&client->orders, order, link);
     order->stage = STAGE_ENDED;
     client_count(client, &(struct tally){.queued = -order->queued});
-    client_release(client, POOL_WORKING, order->working_bytes);
-    client_release(client, POOL_INPUT, order->drawn_bytes);
+    client_release(client, POOL_WORKING, order->held.used[POOL_WORKING]);
+    client_release(client, POOL_DRAWN, order->held.used[POOL_DRAWN]);
 }
 
 static void send_last(const struct parcel *parcel, const struct augd_error *error, const char *json,

@@ -36,13 +36,13 @@ static struct chunk cut(struct order *order, int64_t budget_ns, size_t most_byte
 
 // NULL if the order must first wait for working memory.
 static struct chunk *reserve(struct sched *sched, struct order *order) {
-    size_t granted = order->working_bytes;
+    size_t granted = order->held.used[POOL_WORKING];
     int64_t budget_ns = chunk_budget(order, sched->devices.threads);
     struct chunk chunk = cut(order, budget_ns, granted ? granted : sched_largest(sched));
     if (!granted && chunk.reserved && !order_claim(order, POOL_WORKING, chunk.reserved))
         return NULL;
-    chunk.reserved = order->working_bytes;
-    order->working_bytes = 0;
+    chunk.reserved = order->held.used[POOL_WORKING];
+    order->held.used[POOL_WORKING] = 0;
     order->chunks[chunk.first] = chunk;
     return &order->chunks[chunk.first];
 }

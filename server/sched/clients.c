@@ -118,8 +118,8 @@ static struct order *next_order(const struct client *client) {
     bool may_draw = !ledger_has_its_fill(&client->sched->ledger, &client->account, POOL_OUTPUT);
     struct order *order;
     TAILQ_FOREACH(order, &client->orders, link) {
-        if (order->stage == STAGE_QUEUED)
-            return may_draw ? order : NULL;
+        if (order->stage == STAGE_QUEUED && !order->claim.waiting)
+            return may_draw || order->held.used[POOL_DRAWN] ? order : NULL;
         if (order->claim.waiting)
             may_draw = false;
         else if (order->stage == STAGE_ADMITTED ||

@@ -126,22 +126,14 @@ static void take_draw(struct drawing *drawing, int32_t index) {
         add_views(drawing, index);
 }
 
-static bool check_size(const struct drawing *drawing, size_t largest, struct augd_error *error) {
-    return drawing->own_bytes + drawing->work->arena.bytes <= largest ||
-           fail(error, AUGD_OVER_LIMIT,
-                "the request's recipes take over %zu MiB, a quarter of the server's --memory: send fewer "
-                "samples "
-                "at once",
-                largest >> 20);
-}
-
 static bool draw_samples(struct drawing *drawing, const struct recipes *recipes, size_t largest,
                          struct augd_error *error) {
     struct work *work = drawing->work;
     for (int32_t index = 0; index < drawing->count; index++) {
         add_sample(drawing, index, recipes);
-        if (!check_size(drawing, largest, error))
-            return false;
+        work->arena.refused |= drawing->own_bytes > work->arena.limit;
+        if (work->arena.refused)
+            return fail_no_memory(error);
     }
     struct draw_request request = {.inputs = drawing->inputs,
                                    .count = drawing->count,
@@ -152,7 +144,7 @@ static bool draw_samples(struct drawing *drawing, const struct recipes *recipes,
     recipe_draw(&request, drawing->graph, &work->arena, work->drawn);
     for (int32_t index = 0; index < drawing->count; index++)
         take_draw(drawing, index);
-    return check_size(drawing, largest, error) && units_build(work, largest, error);
+    return units_build(work, largest, error);
 }
 
 static bool allocate(struct drawing *drawing, struct augd_error *error) {

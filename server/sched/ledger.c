@@ -1,15 +1,23 @@
 #include "server/sched/ledger.h"
 
-// The most that each pool and those before it hold together, in twelfths of the limit.
-static const size_t CEILING_TWELFTHS[POOL_COUNT] = {4, 6, 9, 12};
+// The most that each pool and those before it hold together, in sixtieths of the limit. Each step up is
+// room for that pool's largest claim.
+static const size_t CEILING_SIXTIETHS[POOL_COUNT] = {20, 32, 36, 48, 60};
 
 static size_t ceiling(const struct ledger *ledger, int pool) {
-    return ledger->limit / 12 * CEILING_TWELFTHS[pool];
+    return ledger->limit / 60 * CEILING_SIXTIETHS[pool];
 }
 
 // Too little to keep a waiting claim from its turn.
 static size_t trifle(const struct ledger *ledger) {
     return ledger->limit / 128;
+}
+
+size_t account_bytes(const struct account *account) {
+    size_t bytes = 0;
+    for (int pool = 0; pool < POOL_COUNT; pool++)
+        bytes += account->used[pool];
+    return bytes;
 }
 
 void ledger_init(struct ledger *ledger, size_t limit) {
@@ -19,7 +27,7 @@ void ledger_init(struct ledger *ledger, size_t limit) {
 }
 
 size_t ledger_largest(const struct ledger *ledger) {
-    return ledger->limit / 4;
+    return ledger->limit / 60 * 12;
 }
 
 bool ledger_has_its_fill(const struct ledger *ledger, const struct account *account, enum pool pool) {
@@ -33,7 +41,7 @@ static bool has_room(const struct ledger *ledger, enum pool pool, size_t bytes) 
     size_t sum = used[pool] + bytes;
     for (int earlier = 0; earlier < (int)pool; earlier++)
         sum += used[earlier];
-    // Earlier pools may be waiting for this one, so when it is all but empty it does not wait for them.
+    // Charges can overfill earlier pools, which then wait for this one; so when all but empty, it goes on.
     if (pool != POOL_SHARED && used[pool] <= trifle(ledger) && sum > ceiling(ledger, pool))
         sum = ceiling(ledger, pool);
     for (int later = pool; sum <= ceiling(ledger, later); sum += used[later])

@@ -12,6 +12,8 @@ struct account {
     size_t used[POOL_COUNT];
 };
 
+size_t account_bytes(const struct account *account);
+
 struct claim {
     struct account *account;
     enum pool pool;

@@ -96,7 +96,7 @@ void orders_expire(struct sched *sched, int64_t now_ns) {
 
 static void claim_granted(void *owner) {
     struct order *order = owner;
-    *(order->claim.pool == POOL_OUTPUT ? &order->output_bytes : &order->working_bytes) = order->claim.bytes;
+    order->held.used[order->claim.pool] = order->claim.bytes;
     client_refresh(order->client);
 }
 
@@ -112,96 +112,6 @@ bool order_claim(struct order *order, enum pool pool, size_t bytes) {
     return granted;
 }
 
-// Makes the order this worker's alone.
-static void hold(struct worker *worker, struct order *order) {
-    order->stage = STAGE_DRAWING;
-    order->holders++;
-    client_refresh(order->client);
-    worker_leave(worker);
-}
-
-static void start_running(struct worker *worker, struct order *order) {
-    order->stage = STAGE_RUNNING;
-    order->answered_ns = worker->now_ns;
-    client_refresh(order->client);
-}
-
-static bool draw(struct worker *worker, struct order *order, struct augd_error *error) {
-    struct work *work = &order->work;
-    if (work->asked.kind == ORDER_PEAK_ANGLES
-            ? !draw_histograms(work, error)
-            : !draw_request(work, &worker->tools, sched_largest(worker->sched), error))
-        return false;
-    for (int32_t unit = 0; unit < work->unit_count; unit++) {
-        order->untaken_ns += work->units[unit].cost_ns;
-        if (order->longest_ns < work->units[unit].cost_ns)
-            order->longest_ns = work->units[unit].cost_ns;
-    }
-    order->chunks = arena_alloc(&work->arena, work->unit_count * sizeof *order->chunks);
-    return order->chunks || fail_no_memory(error);
-}
-
-// Whether the outputs have a place without memory of the scheduler's own.
-static bool find_region(const struct sched *sched, struct work *work) {
-    if (!work->output_bytes)
-        return true;
-    struct output_memory region;
-    if (work->asked.kind != ORDER_AUGMENT ||
-        !sched->hooks.find_region(work->asked.owner, work->output_bytes, &region))
-        return false;
-    work->memory = region;
-    units_place(work);
-    return true;
-}
-
-void order_draw(struct worker *worker, struct order *order) {
-    struct sched *sched = worker->sched;
-    struct work *work = &order->work;
-    hold(worker, order);
-    struct augd_error error;
-    bool drawn = draw(worker, order, &error), placed = false;
-    char *json = NULL;
-    if (drawn && work->asked.kind == ORDER_EXPLAIN) {
-        json = explain_work(work, &worker->tools, sched_largest(sched), &error);
-        drawn = json;
-    } else if (drawn) {
-        placed = find_region(sched, work);
-    }
-    int64_t taken_ns = worker_return(worker);
-    sched->draw_ns += taken_ns;
-    client_count(order->client, &(struct tally){.busy_ns = taken_ns});
-    order->drawn_bytes = work->arena.bytes;
-    ledger_charge(&sched->ledger, &order->client->account, POOL_INPUT, order->drawn_bytes);
-    if (json) {
-        order_end(worker, order, json);
-        return;
-    }
-    if (!drawn) {
-        order_stop(order, &error);
-    } else if (placed) {
-        start_running(worker, order);
-    } else if (!order->stopped) {
-        order->stage = STAGE_ADMITTED;
-        order_claim(order, POOL_OUTPUT, work->output_bytes);
-    }
-    order_let_go(worker, order);
-}
-
-void order_allocate(struct worker *worker, struct order *order) {
-    struct work *work = &order->work;
-    hold(worker, order);
-    order->own_output = aligned_alloc(BATCH_ALIGNMENT, round_up(work->output_bytes, BATCH_ALIGNMENT));
-    work->memory = (struct output_memory){.base = order->own_output, .size = work->output_bytes};
-    if (order->own_output && work->asked.kind == ORDER_AUGMENT)
-        units_place(work);
-    worker_return(worker);
-    if (order->own_output)
-        start_running(worker, order);
-    else
-        order_stop(order, &OUT_OF_MEMORY);
-    order_let_go(worker, order);
-}
-
 static void free_order(struct order *order) {
     free(order->own_output);
     free(order);
@@ -209,10 +119,11 @@ static void free_order(struct order *order) {
 
 void sched_forget(struct order *order) {
     struct sched *sched = order->client->sched;
-    bool slow = order->output_bytes >= SLOW_TO_FREE;
-    if (order->output_bytes) {
+    size_t bytes = order->held.used[POOL_OUTPUT];
+    bool slow = bytes >= SLOW_TO_FREE;
+    if (bytes) {
         sched_lock(sched);
-        client_release(order->client, POOL_OUTPUT, order->output_bytes);
+        client_release(order->client, POOL_OUTPUT, bytes);
         if (slow)
             STAILQ_INSERT_TAIL(&sched->chores, order, chore);
         sched_unlock(sched);

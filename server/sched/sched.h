@@ -69,7 +69,8 @@ void sched_leave(struct client *client);
 enum pool {
     POOL_SHARED, // regions; never waited for, since clients keep them as long as they like
     POOL_INPUT,  // frames, and what is unpacked from them
-    POOL_OUTPUT, // the scheduler's own, as is the next
+    POOL_DRAWN,  // graphs; the scheduler's own, as are the rest
+    POOL_OUTPUT,
     POOL_WORKING,
     POOL_COUNT,
 };

@@ -83,7 +83,7 @@ struct order {
     STAILQ_ENTRY(order) chore;
 
     struct claim claim;
-    size_t drawn_bytes, output_bytes, working_bytes; // reserved from each pool; the last for its next chunk
+    struct account held; // of POOL_WORKING, only what its next chunk will take over
     void *own_output;
 
     struct chunk *chunks; // indexed by first unit
@@ -154,9 +154,11 @@ void client_refresh(struct client *client);
 void client_release(struct client *client, enum pool pool, size_t bytes);
 void client_count(struct client *client, const struct tally *tally);
 
-// orders.c
+// starts.c
 void order_draw(struct worker *worker, struct order *order);
 void order_allocate(struct worker *worker, struct order *order);
+
+// orders.c
 // Reserves memory now or, returning false, keeps the order waiting until it is reserved.
 bool order_claim(struct order *order, enum pool pool, size_t bytes);
 void order_stop(struct order *order, const struct augd_error *error);

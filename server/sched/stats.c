@@ -39,7 +39,7 @@ static json_t *with_figures(json_t *object, const struct figure *figures) {
 static json_t *with_usage(json_t *object, const struct client_figures *usage) {
     const struct tally *tally = &usage->tally;
     const size_t *used = usage->account.used;
-    size_t memory = used[POOL_SHARED] + used[POOL_INPUT] + used[POOL_OUTPUT] + used[POOL_WORKING];
+
     return with_figures(object, (struct figure[]){{"requests", tally->requests},
                                                   {"cancelled", tally->cancelled},
                                                   {"timed_out", tally->timed_out},
@@ -50,9 +50,9 @@ static json_t *with_usage(json_t *object, const struct client_figures *usage) {
                                                   {"samples_redone", tally->samples_redone},
                                                   {"queued", tally->queued},
                                                   {"busy_ns", tally->busy_ns},
-                                                  {"memory", memory},
+                                                  {"memory", account_bytes(&usage->account)},
                                                   {"memory_shared", used[POOL_SHARED]},
-                                                  {"memory_input", used[POOL_INPUT]},
+                                                  {"memory_input", used[POOL_INPUT] + used[POOL_DRAWN]},
                                                   {"memory_output", used[POOL_OUTPUT]},
                                                   {"memory_working", used[POOL_WORKING]},
                                                   {0}});

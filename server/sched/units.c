@@ -67,7 +67,7 @@ static bool check_limits(const struct work *work, const struct work_unit *unit, 
     size_t bytes = working > output ? working : output;
     return bytes <= largest ||
            fail(error, AUGD_OVER_LIMIT,
-                "the sample needs %zu MiB of %s memory; the limit is %zu MiB, a quarter of the server's "
+                "the sample needs %zu MiB of %s memory; the limit is %zu MiB, a fifth of the server's "
                 "--memory",
                 (bytes >> 20) + 1, working > output ? "working" : "output", largest >> 20);
 }
@@ -150,7 +150,7 @@ bool units_build(struct work *work, size_t largest, struct augd_error *error) {
     work->output_bytes = lay_out(work);
     return work->output_bytes <= largest || work->asked.kind == ORDER_EXPLAIN ||
            fail(error, AUGD_OVER_LIMIT,
-                "the request's outputs take %zu MiB; the limit is %zu MiB, a quarter of the server's "
+                "the request's outputs take %zu MiB; the limit is %zu MiB, a fifth of the server's "
                 "--memory: "
                 "send fewer samples at once",
                 (work->output_bytes >> 20) + 1, largest >> 20);

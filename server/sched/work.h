@@ -69,7 +69,8 @@ static inline int32_t unit_member(const struct work_unit *unit, int32_t index) {
     return index ? unit->partner : unit->first;
 }
 
-// draw.c and histograms.c. They fill all but `memory`. No reservation will be above `largest`.
+// draw.c and histograms.c. They fill all but `memory`. No reservation will be above `largest`. If the arena
+// has refused memory, the result is of no use.
 bool draw_request(struct work *work, struct tools *tools, size_t largest, struct augd_error *error);
 bool draw_histograms(struct work *work, struct augd_error *error);
 

@@ -153,6 +153,20 @@ void assert_same_results(const augd_result *a, const augd_result *b) {
     }
 }
 
+augd_result *reference_result(const struct augd_request *request) {
+    struct daemon daemon =
+        DAEMON_START("--engine", "cpu", "--threads", "1", "--cache", "0", "--memory", "2G");
+    augd_result *result = must_augment(daemon.client, request);
+    daemon_stop(&daemon);
+    return result;
+}
+
+void assert_served(augd_client *client, const struct augd_request *request, const augd_result *expected) {
+    augd_result *result = must_augment(client, request);
+    assert_same_results(result, expected);
+    augd_free(result);
+}
+
 struct copies copies_make(size_t count, int32_t width, int32_t height, const char *recipe) {
     struct augd_tensor picture = make_picture(width, height, 3, 1);
     struct copies copies = {.samples = calloc(count, sizeof *copies.samples),

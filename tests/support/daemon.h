@@ -50,6 +50,10 @@ void assert_sample_fails(const augd_result *result, size_t index, enum augd_stat
 bool same_outcome(const struct augd_outcome *a, const struct augd_outcome *b);
 void assert_same_results(const augd_result *a, const augd_result *b);
 
+// What an idle daemon with one CPU worker and no cache gives.
+augd_result *reference_result(const struct augd_request *request);
+void assert_served(augd_client *client, const struct augd_request *request, const augd_result *expected);
+
 // `count` samples with seeds 0, 1, 2 ... that all show one picture.
 struct copies {
     struct augd_request request;

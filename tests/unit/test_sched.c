@@ -19,8 +19,7 @@ static void move_on(void *owner) {
 }
 
 static size_t total(const struct ledger *ledger) {
-    const size_t *used = ledger->total.used;
-    return used[POOL_SHARED] + used[POOL_INPUT] + used[POOL_OUTPUT] + used[POOL_WORKING];
+    return account_bytes(&ledger->total);
 }
 
 static void step(struct ledger *ledger, struct pretend_request *request) {
@@ -51,7 +50,8 @@ START_TEST(any_mix_of_requests_finishes_within_the_limit) {
                                                          .owner = &requests[i]},
                                                .next = POOL_INPUT};
         for (int pool = POOL_INPUT; pool < POOL_COUNT; pool++)
-            requests[i].bytes[pool] = ledger_largest(&ledger) >> rand_r(&seed) % 8;
+            requests[i].bytes[pool] =
+                ledger_largest(&ledger) >> (rand_r(&seed) % 8 + (pool == POOL_DRAWN ? 2 : 0));
     }
     size_t peak = 0;
     for (;;) {
@@ -68,7 +68,7 @@ START_TEST(any_mix_of_requests_finishes_within_the_limit) {
     for (int i = 0; i < REQUESTS; i++)
         ck_assert_int_eq(requests[i].next, POOL_COUNT + 1);
     ck_assert_uint_eq(total(&ledger), ledger.total.used[POOL_SHARED]);
-    ck_assert_uint_le(peak, LIMIT + LIMIT / 10);
+    ck_assert_uint_le(peak, LIMIT + LIMIT / 30);
 }
 END_TEST
 
