@@ -16,10 +16,14 @@ enum reply_kind {
     REPLY_RETIRE, // the server has dropped a region that the client had released for reuse
 };
 
-// The pixels of one output that travelled inline.
-struct inline_pixels {
-    const void *data;
-    size_t offset, size;
+// Where an unpacked tensor belongs in the output memory, checked against its size.
+struct tensor_place {
+    size_t offset;
+    const void *pixels; // inside the frame, when they travelled inline
+};
+
+struct output_place {
+    struct tensor_place image, mask;
 };
 
 struct results {
@@ -30,9 +34,8 @@ struct results {
     struct output_memory memory;
     bool done;
 
-    // Unpacking alone. `memory.base` is NULL and each tensor's `data` holds its checked offset in the memory.
-    const struct inline_pixels *pixels;
-    size_t pixel_count;
+    // Unpacking leaves `memory.base` and each tensor's `data` NULL, and fills this instead.
+    struct output_place **places; // by outcome and view
 };
 
 struct reply {
