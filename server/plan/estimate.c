@@ -64,8 +64,20 @@ static uint64_t scratch_bytes(const struct visit *visit) {
     return source->node->kind == NODE_INPUT ? 0 : values_of(visit) * sizeof(float);
 }
 
-// Counts the usual reasons to store an image, each as floats. Engines reuse scratch, which covers the rare
-// ones.
+// Whether a flip might meet a pass that cannot run mirrored.
+static bool stops_flips(const struct visit *visit) {
+    for (; visit; visit = visit->in) {
+        enum node_kind kind = visit->node->kind;
+        if (visit->other || kind == NODE_CONVOLVE)
+            return true;
+        if (kind == NODE_FLIP || kind == NODE_RESIZE || kind == NODE_WARP)
+            break;
+    }
+    return false;
+}
+
+// Counts each reason to store an image as floats. The one left out, a long run of pads or pastes, is covered
+// by the engines' reuse of scratch.
 static uint64_t bytes_of(const struct visit *visit) {
     node_ref node = visit->node;
     struct rect need = visit->need;
@@ -79,12 +91,13 @@ static uint64_t bytes_of(const struct visit *visit) {
         break;
     case NODE_EQUALIZE: words += 2 * LEVELS * LANES; // fall through
     case NODE_WARP:
+    case NODE_TURN:
     case NODE_CONVOLVE:
     case NODE_CONTRAST:
     case NODE_STRETCH: bytes += scratch_bytes(visit->in); break;
-    case NODE_TURN: bytes += scratch_bytes(visit->in); break;
     case NODE_WINDOW: bytes += node->window.border == BORDER_FILL ? 0 : scratch_bytes(visit->in); break;
-    case NODE_SELECT: bytes += scratch_bytes(visit->in); break;
+    case NODE_FLIP: bytes += stops_flips(visit->in) ? scratch_bytes(visit->in) : 0; break;
+    case NODE_SELECT: bytes += scratch_bytes(visit->in) + scratch_bytes(visit); break;
     default: break;
     }
     if (visit->other && node->kind != NODE_PASTE && node->kind != NODE_STACK)
