@@ -1,0 +1,296 @@
+// Turns JSON into a tree of checked steps.
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "server/recipe/domains.h"
+#include "server/recipe/spelling.h"
+
+struct parser {
+    struct recipe *recipe;
+    struct augd_error *error;
+    int32_t steps;
+};
+
+// Where a step stands.
+struct place {
+    char path[12 * (LIMIT_NESTING + 1)]; // "2.1"; each level of nesting may add a list's number too
+    int depth;
+    bool in_list; // within a list that stands for a sequence
+};
+
+static bool parse_children(struct parser *parser, const json_t *array, struct place place, struct step *step);
+
+static bool no_memory(struct augd_error *error) {
+    return fail(error, AUGD_NO_MEMORY, "out of memory for the recipe");
+}
+
+static bool set_label(struct parser *parser, struct step *step, const char *path, const char *name) {
+    char label[sizeof(struct place) + 64];
+    int length = snprintf(label, sizeof label, "step %s (%s)", path, name);
+    step->label = arena_copy(&parser->recipe->arena, label, length + 1);
+    return step->label || no_memory(parser->error);
+}
+
+static bool check_keys(struct parser *parser, const json_t *json, const struct step *step) {
+    const char *names[MAX_PARAMETERS + 4] = {0}, *key;
+    int32_t count = 0;
+    for (; count < step->parameter_count; count++)
+        names[count] = step->op->parameters[count].name;
+    if (step->op->nesting)
+        names[count++] = "steps";
+    names[count] = "p";
+    json_t *value;
+    json_object_foreach((json_t *)json, key, value) {
+        struct spelling spelling = {.typed = key};
+        if (strcmp(key, "op") != 0 && spelling_find(&spelling, names) < 0)
+            return fail(parser->error, AUGD_BAD_RECIPE, "%s: unknown parameter \"%s\"; did you mean \"%s\"?",
+                        step->label, printable(key).text, strncmp(key, "prob", 4) ? spelling.nearest : "p");
+    }
+    return true;
+}
+
+// A parameter that is left out or null takes its fallback.
+static bool parse_parameter(struct parser *parser, const json_t *object, const struct step *step,
+                            const struct parameter *parameter, struct value *value) {
+    json_t *json = json_object_get(object, parameter->name), *fallback = NULL;
+    if (!json || json_is_null(json)) {
+        if (!parameter->fallback)
+            return fail(parser->error, AUGD_BAD_RECIPE, "%s: \"%s\" is missing; give %s", step->label,
+                        parameter->name, domain_form(parameter->domain));
+        if (!strcmp(parameter->fallback, OPTIONAL))
+            return true;
+        if (!(json = fallback = json_loads(parameter->fallback, JSON_DECODE_ANY, NULL)))
+            return no_memory(parser->error);
+    }
+    struct augd_error cause;
+    bool parsed = value_parse(json, parameter->domain, &parser->recipe->arena, value, &cause);
+    json_decref(fallback);
+    return parsed ||
+           fail(parser->error, cause.status, "%s: %s %s", step->label, parameter->name, cause.message);
+}
+
+static bool parse_parameters(struct parser *parser, const json_t *json, struct step *step) {
+    static const struct parameter chance = {"p", &unit_domain, OPTIONAL, NULL};
+    struct arena *arena = &parser->recipe->arena;
+    struct value *values = arena_zeroed(arena, step->parameter_count + 1, sizeof *values);
+    struct argument *constants = arena_zeroed(arena, step->parameter_count + 1, sizeof *constants);
+    if (!values || !constants)
+        return no_memory(parser->error);
+    bool constant = true, own_chance = false;
+    for (int32_t i = 0; i < step->parameter_count; i++) {
+        const struct parameter *parameter = &step->op->parameters[i];
+        if (!parse_parameter(parser, json, step, parameter, &values[i]))
+            return false;
+        constants[i] = values[i].constant;
+        constant &=
+            values[i].source == CONSTANT && (constants[i].count || parameter->domain->kind != KIND_SEED);
+        own_chance |= !strcmp(parameter->name, chance.name);
+    }
+    step->values = values;
+    step->constants = constant ? constants : NULL;
+    return own_chance || parse_parameter(parser, json, step, &chance, &step->chance);
+}
+
+static bool count_views(struct parser *parser, const struct step *step) {
+    if (!step->constants || step->chance.low < 1)
+        return fail(parser->error, AUGD_BAD_RECIPE,
+                    "%s: every sample has the same views, so p and counts cannot be left to chance",
+                    step->label);
+    int32_t views = 0;
+    for (int32_t i = 0; i < step->child_count; i++)
+        views += step->constants[0].count ? (int32_t)item(step->constants[0], i) : 1;
+    parser->recipe->views = views;
+    return views <= LIMIT_VIEWS ||
+           fail(parser->error, AUGD_OVER_LIMIT, "%s: it makes %d views; the limit is %d", step->label, views,
+                LIMIT_VIEWS);
+}
+
+static bool parse_nested(struct parser *parser, const json_t *steps, struct place place, struct step *step) {
+    if (!json_is_array(steps) || (!json_array_size(steps) && step->op->nesting >= NESTS_ONE))
+        return fail(parser->error, AUGD_BAD_RECIPE, "%s: \"steps\" must be a list of one or more steps",
+                    step->label);
+    if (++place.depth > LIMIT_NESTING)
+        return fail(parser->error, AUGD_OVER_LIMIT, "%s: steps are nested too deeply; the limit is %d",
+                    step->label, LIMIT_NESTING);
+    place.in_list = false;
+    return parse_children(parser, steps, place, step);
+}
+
+static struct value certain(double chance) {
+    return (struct value){.source = CONSTANT, .low = chance, .high = chance, .constant = number(chance)};
+}
+
+static bool parse_op(struct parser *parser, const json_t *json, struct place place, struct step *step) {
+    const char *name = json_string_value(json_object_get(json, "op"));
+    if (!name)
+        return fail(parser->error, AUGD_BAD_RECIPE,
+                    "step %s: a step is an object that names its op, as in {\"op\": \"%s\"}", place.path,
+                    json_is_string(json) ? op_nearest(json_string_value(json)) : "resize");
+    const struct op *row = op_find(name);
+    if (!row)
+        return fail(parser->error, AUGD_BAD_RECIPE, "step %s: unknown op \"%s\"; did you mean \"%s\"?",
+                    place.path, printable(name).text, op_nearest(name));
+    const struct op *op = row->same_as ? row->same_as : row;
+    *step = (struct step){.op = op,
+                          .chance = certain(row->chance ? row->chance : 1),
+                          .parameter_count = op_parameter_count(op)};
+    if (!set_label(parser, step, place.path, name) || !check_keys(parser, json, step) ||
+        !parse_parameters(parser, json, step))
+        return false;
+    if (op->nesting && !parse_nested(parser, json_object_get(json, "steps"), place, step))
+        return false;
+    struct augd_error cause;
+    if (op->check && step->constants && !op->check(step, step->constants, &cause))
+        return fail(parser->error, cause.status, "%s: %s", step->label, cause.message);
+    return op != &op_views || count_views(parser, step);
+}
+
+static bool parse_list(struct parser *parser, const json_t *json, struct place place, struct step *step) {
+    static const struct argument none;
+    *step = (struct step){.op = &op_sequence, .chance = certain(1), .constants = &none};
+    return set_label(parser, step, place.path, op_sequence.name) && parse_children(parser, json, place, step);
+}
+
+static bool parse_children(struct parser *parser, const json_t *array, struct place place,
+                           struct step *step) {
+    size_t count = json_array_size(array), end = strlen(place.path);
+    if (count > (size_t)(LIMIT_STEPS - parser->steps))
+        return fail(parser->error, AUGD_OVER_LIMIT, "the recipe has too many steps; the limit is %d",
+                    LIMIT_STEPS);
+    parser->steps += (int32_t)count;
+    struct step *children = arena_zeroed(&parser->recipe->arena, count + 1, sizeof *children);
+    if (!children)
+        return no_memory(parser->error);
+    step->children = children;
+    step->child_count = (int32_t)count;
+    for (int32_t i = 0; i < step->child_count; i++) {
+        const json_t *json = json_array_get(array, i);
+        struct place inner = place;
+        snprintf(inner.path + end, sizeof inner.path - end, "%s%d", end ? "." : "", i + 1);
+        inner.in_list = true;
+        bool parsed = json_is_array(json) && !place.in_list ? parse_list(parser, json, inner, &children[i])
+                                                            : parse_op(parser, json, inner, &children[i]);
+        if (!parsed || !order_check(&children[i], false, parser->error))
+            return false;
+    }
+    return true;
+}
+
+static struct recipe *recipe_from_owned(json_t *steps, struct augd_error *error) {
+    if (!steps) {
+        no_memory(error);
+        return NULL;
+    }
+    struct recipe *recipe = recipe_from_json(steps, error);
+    json_decref(steps);
+    return recipe;
+}
+
+static struct recipe *recipe_from_preset(const char *name, struct augd_error *error) {
+    struct spelling spelling = {.typed = name};
+    for (const struct preset *preset = presets; preset->name; preset++) {
+        if (!strcmp(preset->name, name))
+            return recipe_from_owned(preset_steps(preset), error);
+        spelling_offer(&spelling, preset->name);
+    }
+    fail(error, AUGD_BAD_RECIPE, "\"%s\" is neither a JSON list of steps nor a preset; did you mean \"%s\"?",
+         printable(name).text, spelling.nearest);
+    return NULL;
+}
+
+struct recipe *recipe_from_json(const json_t *steps, struct augd_error *error) {
+    if (json_is_string(steps))
+        return recipe_from_preset(json_string_value(steps), error);
+    if (!json_is_array(steps)) {
+        fail(error, AUGD_BAD_RECIPE,
+             "a recipe is a list of steps, as in [{\"op\": \"resize\", \"size\": 256}]");
+        return NULL;
+    }
+    struct recipe *recipe = calloc(1, sizeof *recipe);
+    if (!recipe) {
+        no_memory(error);
+        return NULL;
+    }
+    struct parser parser = {.recipe = recipe, .error = error};
+    if (parse_list(&parser, steps, (struct place){.depth = 0}, &recipe->root) &&
+        order_check(&recipe->root, true, error))
+        return recipe;
+    recipe_free(recipe);
+    return NULL;
+}
+
+// Advice for the slips of people used to Python, by the token that jansson stopped at.
+static const char *syntax_mend(const char *message) {
+    static const char *const mends[][2] = {
+        {"near '''", "; strings take double quotes"},
+        {"near 'True'", "; write true"},
+        {"near 'False'", "; write false"},
+        {"near 'None'", "; write null"},
+        {"near '('", "; lists take square brackets"},
+        {"near '/'", "; JSON has no comments or division"},
+        {"near '#'", "; JSON has no comments"},
+        {"unexpected token near ']'", "; remove the comma before it"},
+        {"string or '}' expected near '}'", "; remove the comma before it"},
+    };
+    for (size_t i = 0; i < sizeof mends / sizeof *mends; i++)
+        if (strstr(message, mends[i][0]))
+            return mends[i][1];
+    return "";
+}
+
+static bool starts_with(const char *text, size_t length, const char *start) {
+    return length >= strlen(start) && !memcmp(text, start, strlen(start));
+}
+
+static bool is_space(char letter) {
+    return letter == ' ' || letter == '\t' || letter == '\r' || letter == '\n';
+}
+
+struct recipe *recipe_from_text(const char *text, size_t length, struct augd_error *error) {
+    static const char byte_order_mark[] = "\xef\xbb\xbf";
+    if (length > LIMIT_RECIPE_BYTES) {
+        fail(error, AUGD_OVER_LIMIT, "the recipe has %zu bytes; the limit is %d", length, LIMIT_RECIPE_BYTES);
+        return NULL;
+    }
+    if (starts_with(text, length, "\xff\xfe") || starts_with(text, length, "\xfe\xff")) {
+        fail(error, AUGD_BAD_RECIPE, "the recipe is in UTF-16; save it as UTF-8");
+        return NULL;
+    }
+    size_t start = starts_with(text, length, byte_order_mark) ? strlen(byte_order_mark) : 0, first = start;
+    while (length > start && is_space(text[length - 1]))
+        length--;
+    while (first < length && is_space(text[first]))
+        first++;
+    if (first == length) {
+        fail(error, AUGD_BAD_RECIPE, "the recipe is blank; [] is the recipe with no steps");
+        return NULL;
+    }
+    char name[sizeof(struct printable)] = {0};
+    if (length - first < sizeof name && !strchr("[{\"", text[first]) &&
+        !memchr(text + first, '\n', length - first))
+        return recipe_from_preset(memcpy(name, text + first, length - first), error);
+
+    json_error_t syntax;
+    json_t *steps =
+        json_loadb(text + start, length - start, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &syntax);
+    if (steps || json_error_code(&syntax) == json_error_out_of_memory)
+        return recipe_from_owned(steps, error);
+    fail(error, AUGD_BAD_RECIPE, "line %d, column %d: %s%s", syntax.line, syntax.column,
+         printable(syntax.text).text, syntax_mend(syntax.text));
+    return NULL;
+}
+
+void recipe_free(struct recipe *recipe) {
+    if (recipe)
+        arena_free(&recipe->arena);
+    free(recipe);
+}
+
+size_t recipe_bytes(const struct recipe *recipe) {
+    return sizeof *recipe + recipe->arena.bytes;
+}
+
+int32_t recipe_views(const struct recipe *recipe) {
+    return recipe->views;
+}

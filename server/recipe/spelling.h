@@ -1,0 +1,19 @@
+// Users' words in error messages: safe to print, and matched to the nearest valid one.
+#pragma once
+
+#include <stddef.h>
+
+struct printable {
+    char text[120];
+};
+// The start of `text`, with a question mark for each byte that is not printable ASCII.
+struct printable printable(const char *text);
+
+// Start with only `typed` set, offer each valid name, then read `nearest`.
+struct spelling {
+    const char *typed, *nearest;
+    size_t distance;
+};
+void spelling_offer(struct spelling *spelling, const char *name);
+// Offers every name of a list that ends in NULL, and returns the index of `typed` in it or -1.
+int spelling_find(struct spelling *spelling, const char *const *names);
