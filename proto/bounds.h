@@ -15,9 +15,7 @@ enum {
     LIMIT_STEPS = 1024,           // in a recipe or a drawn one, nested steps included
     LIMIT_NESTING = 6,            // of steps, and of choices
     LIMIT_VIEWS = 64,
-    LIMIT_LIST = 1024,      // values in one parameter
-    LIMIT_PARTNERS = 64,    // other samples mixed into one
-    LIMIT_JPEG_SCANS = 100, // encoders write about ten; each costs a pass over the image
+    LIMIT_LIST = 1024, // values in one parameter
     LIMIT_FRAME_BYTES = 1 << 30,
     LIMIT_FRAME_DEPTH = 32, // msgpack-c's own
     LIMIT_FRAME_VALUES = 1 << 22,

@@ -15,7 +15,7 @@ const struct domain fill_domain = {.low = -LARGEST_COLOUR,
                                    .lengths = BARE | ANY_LENGTH,
                                    .form = "a number, or one a channel",
                                    .mend = IN_UNITS};
-const struct domain label_domain = {.kind = KIND_WHOLE, .low = -0x1p24, .high = 0x1p24}; // exact as floats
+const struct domain label_domain = {.kind = KIND_WHOLE, .low = -LIMIT_LABEL, .high = LIMIT_LABEL};
 const struct domain size_domain = {.kind = KIND_WHOLE,
                                    .low = 1,
                                    .high = LIMIT_SIDE,

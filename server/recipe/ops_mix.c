@@ -9,9 +9,9 @@ static bool add_source(struct draw *draw, int32_t *sources, int32_t source) {
             return true;
     if (source == draw->index)
         return true;
-    if (draw->image.source_count == LIMIT_PARTNERS)
+    if (draw->image.source_count + 1 == LIMIT_JOINED_SAMPLES)
         return draw_fail(draw, AUGD_OVER_LIMIT, "it mixes too many samples into one; the limit is %d",
-                         LIMIT_PARTNERS);
+                         LIMIT_JOINED_SAMPLES);
     sources[draw->image.source_count++] = source;
     return true;
 }
