@@ -81,13 +81,13 @@ START_TEST(a_large_claim_keeps_its_turn_but_a_greedy_client_holds_up_no_one) {
     struct pretend_request patient = {{&third, POOL_INPUT, large, move_on, &patient, false, {0}}, {0}, 0};
     ck_assert(ledger_take(&ledger, &greedy, POOL_INPUT, large));
     ck_assert(!ledger_claim(&ledger, &again.claim));
-    ck_assert(ledger_take(&ledger, &second, POOL_INPUT, large / 2));
+    ck_assert(ledger_take(&ledger, &second, POOL_INPUT, large / 8 * 7));
 
     ck_assert(!ledger_claim(&ledger, &patient.claim));
     ck_assert(!ledger_take(&ledger, &fourth, POOL_INPUT, large / 4));
     ck_assert(ledger_take(&ledger, &fourth, POOL_INPUT, 1000));
     ledger_release(&ledger, &fourth, POOL_INPUT, 1000);
-    ledger_release(&ledger, &second, POOL_INPUT, large / 2);
+    ledger_release(&ledger, &second, POOL_INPUT, large / 8 * 7);
     ck_assert_int_eq(patient.next, 1);
     ck_assert_int_eq(again.next, 0);
 
