@@ -285,7 +285,7 @@ static struct request read_request(struct reader *reader, const struct field *fi
     }
     asked.samples = samples;
     asked.seeds = seeds;
-    return (struct request){asked, recipes, state.shared_inputs};
+    return (struct request){asked, recipes, state.shared_inputs, common};
 }
 
 static struct histograms read_histograms(struct reader *reader, const struct field *fields) {
