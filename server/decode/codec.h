@@ -3,9 +3,6 @@
 
 #include "server/decode/decode.h"
 
-// Readable, writable bytes that follow the private copy of a file: bit readers run ahead of the data.
-enum { COPY_SLACK = 4096 };
-
 // What a file's headers say. Sizes are as stored, before any EXIF turn.
 struct header {
     const struct codec *codec;

@@ -107,7 +107,7 @@ static bool describe(struct source *source, struct augd_error *error) {
                                        .cost_ns = header->cost_ns};
     size_t plane = (size_t)header->width * (size_t)header->height * type_size(header->type);
     size_t planes = (size_t)header->channels + (needs_converting(source) ? source->info.channels : 0);
-    source->info.memory = source->file.size + COPY_SLACK + header->working_bytes + planes * plane;
+    source->info.memory = source->file.size + header->working_bytes + planes * plane;
     return true;
 }
 
@@ -250,7 +250,7 @@ static bool decode_through_cache(struct decoder *decoder, const struct source *s
 // Everything from here on reads the copy, so the client can no longer change what was checked.
 static bool copy_and_recheck(struct decoder *decoder, struct source *source, const struct image_info *probed,
                              struct augd_error *error) {
-    if (!reserve(&decoder->copy, source->file.size + COPY_SLACK, error))
+    if (!reserve(&decoder->copy, source->file.size, error))
         return false;
     source->file.bytes = memcpy(decoder->copy.bytes, source->file.bytes, source->file.size);
     if (!describe(source, error))

@@ -1,14 +1,15 @@
-// A faster Huffman stage for libjpeg's sequential scans, which is most of the time that a photo takes. It
-// reads two symbols a look-up and stores nothing for blocks outside the region. The coefficients are the same
-// as libjpeg's.
+// Faster Huffman stages for libjpeg, which spends most of a photo's time in its own. They give the same
+// coefficients, and store none for blocks outside the region. They need a file whose restart markers are in
+// order.
 #pragma once
 
 #include <stdio.h> // jpeglib.h needs FILE
 
 #include <jpeglib.h>
 
-#include "server/decode/codec.h"
+#include "proto/tensor.h"
 
-// Takes over the file's only scan, which must be regular, after jpeg_start_decompress() and any cropping.
-// Rewrites the task's bytes as it goes.
-void huffman_take_over(j_decompress_ptr jpeg, const struct decode_task *task);
+// Takes over a file's only scan, after jpeg_start_decompress().
+void huffman_take_sequential(j_decompress_ptr jpeg, struct rect region);
+// Takes over every scan, before jpeg_start_decompress().
+void huffman_take_progressive(j_decompress_ptr jpeg, struct rect region);

@@ -78,7 +78,12 @@ static void decompress(j_decompress_ptr jpeg, const struct decode_task *task, bo
     jpeg->out_color_space = output_space(header);
     if (jpeg->image_width != (JDIMENSION)header->width || jpeg->image_height != (JDIMENSION)header->height)
         ERREXIT(jpeg, JERR_SOF_DUPLICATE);
+    bool faster = regular && !jpeg->arith_code && jpeg->src->bytes_in_buffer >= SMALL_SCAN;
+    if (faster && jpeg->progressive_mode)
+        huffman_take_progressive(jpeg, task->region);
     jpeg_start_decompress(jpeg);
+    if (faster && !jpeg_has_multiple_scans(jpeg))
+        huffman_take_sequential(jpeg, task->region);
     if (smooths_blocks(jpeg)) {
         read_region_of_whole_rows(jpeg, task);
         return;
@@ -87,9 +92,6 @@ static void decompress(j_decompress_ptr jpeg, const struct decode_task *task, bo
     jpeg_crop_scanline(jpeg, &x, &width);
     if (width != (JDIMENSION)task->region.width)
         ERREXIT(jpeg, JERR_BAD_CROP_SPEC);
-    if (regular && !jpeg->arith_code && !jpeg_has_multiple_scans(jpeg) &&
-        jpeg->src->bytes_in_buffer >= SMALL_SCAN)
-        huffman_take_over(jpeg, task);
     read_region(jpeg, task);
 }
 

@@ -133,7 +133,7 @@ static bool read_frame(const struct walk *walk, struct frame *frame, struct head
 
 static void describe(const struct encoded *file, const struct frame *frame, uint32_t first_scan_components,
                      struct header *header) {
-    enum { BLOCK_BYTES = 128, ROW_BUFFER_BYTES = 160, TABLE_BYTES = 256 << 10 };
+    enum { BLOCK_BYTES = 128 + 8, ROW_BUFFER_BYTES = 160, TABLE_BYTES = 256 << 10 };
     bool many_scans = frame->marker & FRAME_PROGRESSIVE || first_scan_components < frame->components;
     bool grey = frame->components == 1;
     header->type = AUGD_UINT8;
@@ -144,10 +144,10 @@ static void describe(const struct encoded *file, const struct frame *frame, uint
         header->channels = 4;
     else if (header->channels == 1)
         header->channels = header->own_channels;
-    header->working_bytes = TABLE_BYTES + (size_t)header->width * ROW_BUFFER_BYTES;
+    header->working_bytes = TABLE_BYTES + file->size + (size_t)header->width * ROW_BUFFER_BYTES;
     if (many_scans)
         header->working_bytes += frame->blocks * BLOCK_BYTES;
-    header->cost_ns = (int64_t)(frame->blocks * 20 + file->size * (many_scans ? 16 : 3));
+    header->cost_ns = (int64_t)(frame->blocks * 20 + file->size * (many_scans ? 12 : 3));
 }
 
 bool jpeg_read_markers(const struct encoded *file, struct header *header, struct augd_error *error) {
@@ -179,8 +179,12 @@ bool jpeg_check_scans(const uint8_t *bytes, size_t size, bool *regular, struct a
     while (next_segment(&walk)) {
         if (walk.marker == MARKER_END)
             return true;
-        if (scans > 0 && walk.marker != MARKER_RESTART_0 + restarts++ % 8)
+        if (walk.marker < MARKER_BASELINE)
             *regular = false;
+        else if (walk.marker >= MARKER_RESTART_0 && walk.marker <= MARKER_RESTART_7)
+            *regular &= walk.marker == MARKER_RESTART_0 + restarts++ % 8;
+        else
+            restarts = 0;
         if (walk.marker == MARKER_SCAN && ++scans > LIMIT_JPEG_SCANS)
             return fail(error, AUGD_OVER_LIMIT, "the JPEG file is over the limit of %d scans",
                         LIMIT_JPEG_SCANS);

@@ -6,5 +6,5 @@
 bool jpeg_read_markers(const struct encoded *file, struct header *header, struct augd_error *error);
 
 // Walks a private copy to its end marker; fails a truncated file or one with too many scans.
-// `*regular` says that it has one scan, with no marker in it but restarts in order.
+// `*regular` says that its restart markers are in order and that it has no reserved ones.
 bool jpeg_check_scans(const uint8_t *bytes, size_t size, bool *regular, struct augd_error *error);

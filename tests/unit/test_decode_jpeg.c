@@ -82,7 +82,7 @@ static struct jpeg_options random_options(int kind, unsigned *seed) {
     memcpy(options.sampling, samplings[kind], sizeof options.sampling);
     options.restart_units = rand_r(seed) % 3 ? 0 : 1 + rand_r(seed) % 40;
     options.optimised = rand_r(seed) % 2;
-    options.progressive = rand_r(seed) % 6 == 0;
+    options.progressive = rand_r(seed) % 3 == 0;
     options.arithmetic = rand_r(seed) % 12 == 0;
     options.separate_scans = rand_r(seed) % 12 == 0;
     return options;
@@ -147,7 +147,7 @@ END_TEST
 START_TEST(a_progressive_file_without_its_last_scans_is_smoothed_alike_in_every_window) {
     for (int scans = 1; scans < 10; scans++) {
         struct file file =
-            make_jpeg(150, 90, 3, (struct jpeg_options){.sampling = {0x22}, .progressive = true});
+            make_jpeg(300, 190, 3, (struct jpeg_options){.sampling = {0x22}, .progressive = true});
         find_marker(file, SCAN, scans)[1] = JPEG_EOI;
         assert_matches_libjpeg(file, scans);
         free(file.bytes);
