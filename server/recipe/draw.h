@@ -48,7 +48,7 @@ void *draw_alloc(struct draw *draw, size_t size);
 
 // Draws a step's chance and parameters, and runs it.
 bool run_step(struct draw *draw, const struct step *step);
-// Records and lowers a fixed op. Give every argument that has a default.
+// Records and lowers a fixed op. Give every argument that has a default, and any seed.
 bool apply(struct draw *draw, const struct op *op, const struct argument in[MAX_PARAMETERS]);
 #define APPLY(draw, op, ...) apply(draw, &op_##op, (const struct argument[MAX_PARAMETERS]){__VA_ARGS__})
 // Adds a fixed op to the drawn recipe at `position`, without lowering it.

@@ -48,8 +48,7 @@ static bool random_erasing(struct draw *draw, const struct argument *in) {
     struct rect window;
     if (!draw_window(draw, scale, LIST(1 / item(ratio, 1), 1 / item(ratio, 0)), 1, &window))
         return true;
-    struct argument seed = value.word ? number(random_seed(&draw->random)) : ABSENT;
-    return APPLY(draw, erase, WINDOW(window), value, seed);
+    return APPLY(draw, erase, WINDOW(window), value, number(random_seed(&draw->random)));
 }
 
 static const struct op op_random_erasing = {
@@ -68,7 +67,7 @@ static bool cutout(struct draw *draw, const struct argument *in) {
     window.y = random_below(&draw->random, shape.height) - window.height / 2;
     window.x = random_below(&draw->random, shape.width) - window.width / 2;
     window = clip_window(window, shape);
-    return APPLY(draw, erase, WINDOW(window), in[1]);
+    return APPLY(draw, erase, WINDOW(window), in[1], number(0));
 }
 
 static const struct op op_cutout = {
