@@ -29,6 +29,7 @@ static void lower(struct draft *draft, struct visit *visit) {
     case NODE_FILL: pieces_set(draft, visit, piece_of_fill(draft, visit->node->fill)); break;
     case NODE_WINDOW: lower_window(draft, visit); break;
     case NODE_FLIP: lower_flip(draft, visit); break;
+    case NODE_ZOOM:
     case NODE_RESIZE: lower_resize(draft, visit); break;
     case NODE_WARP: lower_warp(draft, visit); break;
     case NODE_TURN: lower_turn(draft, visit); break;

@@ -31,6 +31,7 @@ static uint64_t work_of(const struct visit *visit) {
     node_ref node = visit->node;
     uint64_t values = values_of(visit);
     switch (node->kind) {
+    case NODE_ZOOM:
     case NODE_RESIZE:
         return separable_work(visit, resampling_taps(resampling_of(node, true)),
                               resampling_taps(resampling_of(node, false)));
@@ -70,7 +71,7 @@ static bool stops_flips(const struct visit *visit) {
         enum node_kind kind = visit->node->kind;
         if (visit->other || kind == NODE_CONVOLVE)
             return true;
-        if (kind == NODE_FLIP || kind == NODE_RESIZE || kind == NODE_WARP)
+        if (kind == NODE_FLIP || kind == NODE_RESIZE || kind == NODE_ZOOM || kind == NODE_WARP)
             break;
     }
     return false;
@@ -84,6 +85,7 @@ static uint64_t bytes_of(const struct visit *visit) {
     uint64_t bytes = visit_is_shared(visit) ? scratch_bytes(visit) : 0;
     int64_t words = need.width + need.height;
     switch (node->kind) {
+    case NODE_ZOOM:
     case NODE_RESIZE:
         words = weight_table_words(resampling_taps(resampling_of(node, true)), need.width, false) +
                 weight_table_words(resampling_taps(resampling_of(node, false)), need.height, false);

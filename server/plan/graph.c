@@ -10,6 +10,7 @@
 
 enum {
     DEEPEST = 16384,    // walks over the graph recurse; a recipe within its own limits stays below this
+    SPARSEST_ZOOM = 4,  // source pixels for each output pixel; a resize filters whole rows
     FARTHEST = 1 << 24, // keeps sums of positions inside int32
 };
 // With sides under 2^16 and depths held above 2^-60, no position overflows a float.
@@ -153,8 +154,8 @@ node_ref graph_resize(struct graph *graph, node_ref in, int32_t width, int32_t h
     if (!in || !check_shape(graph, resized(in, width, height)))
         return NO_NODE;
     if (filter != FILTER_NEAREST) {
-        struct resampling across = {in->shape.width, width, filter, antialias};
-        struct resampling down = {in->shape.height, height, filter, antialias};
+        struct resampling across = resampling_between(in->shape.width, width, filter, antialias);
+        struct resampling down = resampling_between(in->shape.height, height, filter, antialias);
         int64_t between = (int64_t)across.from * height;
         int64_t ends = rect_area(rect_of(in->shape)) + (int64_t)width * height;
         if (between > 2 * ends || between > LIMIT_PIXELS)
@@ -178,12 +179,41 @@ static bool normalise_matrix(struct graph *graph, struct warp *warp) {
     return true;
 }
 
+// The source pixels that a warp's taps touch, if it only scales and shifts and reads them densely enough.
+static bool zoom_footprint(node_ref in, const struct warp *warp, struct rect *footprint) {
+    const double *at = warp->matrix;
+    if (warp->filter == FILTER_NEAREST || warp->displacement || is_perspective(at) || at[1] != 0 ||
+        at[3] != 0 || least(at[0], at[4]) <= 0 || greatest(at[0], at[4]) > SPARSEST_ZOOM ||
+        greatest(fabs(at[2]), fabs(at[5])) > LIMIT_SIDE)
+        return false;
+    int32_t radius = warp->filter == FILTER_BICUBIC ? 2 : 1;
+    footprint->x = (int32_t)floor(at[2]) + 1 - radius;
+    footprint->y = (int32_t)floor(at[5]) + 1 - radius;
+    footprint->width = (int32_t)floor(at[2] + at[0] * (warp->width - 1)) + 1 + radius - footprint->x;
+    footprint->height = (int32_t)floor(at[5] + at[4] * (warp->height - 1)) + 1 + radius - footprint->y;
+    int64_t shown = rect_area(rect_overlap(*footprint, rect_of(in->shape)));
+    return larger(footprint->width, footprint->height) <= LIMIT_SIDE &&
+           rect_area(*footprint) <= LIMIT_PIXELS &&
+           rect_area(*footprint) - shown <= (int64_t)warp->width * warp->height;
+}
+
+// Along the axes a warp is separable, and several times faster as a resize. A window supplies its border.
 node_ref graph_warp(struct graph *graph, node_ref in, const struct warp *warp) {
     struct warp *copy = in ? graph_copy(graph, warp, sizeof *warp) : NULL;
-    if (!copy || !normalise_matrix(graph, copy))
+    if (!copy || !check_shape(graph, resized(in, warp->width, warp->height)) ||
+        !normalise_matrix(graph, copy))
         return NO_NODE;
-    struct node *node =
-        graph_add(graph, NODE_WARP, resized(in, warp->width, warp->height), in, warp->displacement);
+    struct rect footprint;
+    bool zooms = zoom_footprint(in, copy, &footprint);
+    if (zooms) {
+        if (!(in = graph_window(graph, in, footprint, warp->border, &warp->fill)))
+            return NO_NODE;
+        copy->matrix[2] -= footprint.x;
+        copy->matrix[5] -= footprint.y;
+        copy->border = BORDER_EDGE;
+    }
+    struct node *node = graph_add(graph, zooms ? NODE_ZOOM : NODE_WARP,
+                                  resized(in, warp->width, warp->height), in, warp->displacement);
     if (node)
         node->warp = copy;
     return node;

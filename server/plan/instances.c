@@ -35,6 +35,7 @@ struct matrix node_matrix(node_ref node, const struct finished *finished) {
         double across = node->in->shape.width / width, down = node->in->shape.height / height;
         return matrix_axes(across, (across - 1) / 2, down, (down - 1) / 2);
     }
+    case NODE_ZOOM:
     case NODE_WARP: return matrix_from(node->warp->matrix);
     case NODE_TURN: {
         float turns = finished_angle(finished, node->other) / 360;
@@ -228,6 +229,7 @@ static bool follow_node(struct follower *follower, struct group *group, node_ref
     case NODE_WINDOW:
     case NODE_FLIP:
     case NODE_RESIZE:
+    case NODE_ZOOM:
     case NODE_WARP:
     case NODE_TURN: return follow_motion(follower, group, node);
     case NODE_PASTE:

@@ -80,12 +80,13 @@ static node_ref trace_geometry(struct tracer *tracer, node_ref node, node_ref ma
     case NODE_FLIP: return graph_flip(graph, mask, node->horizontal);
     case NODE_RESIZE:
         return graph_resize(graph, mask, node->shape.width, node->shape.height, FILTER_NEAREST, false);
+    case NODE_ZOOM:
     case NODE_WARP:
     case NODE_TURN: {
         struct warp warp = *node->warp;
         warp.filter = FILTER_NEAREST;
         warp.fill = fill_for(tracer, &node->warp->fill);
-        return node->kind == NODE_WARP ? graph_warp(graph, mask, &warp)
+        return node->kind != NODE_TURN ? graph_warp(graph, mask, &warp)
                                        : graph_turn(graph, mask, node->other, &warp);
     }
     default: return mask;

@@ -11,6 +11,7 @@ enum node_kind {
     NODE_FLIP,
     NODE_RESIZE,
     NODE_WARP,  // `other` is the displacement, if any
+    NODE_ZOOM,  // a warp along the axes whose taps all lie inside `in`
     NODE_TURN,  // a warp whose matrix comes from `other`, a NODE_ORIENT
     NODE_PASTE, // `other` is the top
     NODE_CONVOLVE,

@@ -94,7 +94,7 @@ static struct range step_range(struct range in, int kind, const float *at) {
     }
     case STEP_MATRIX:
         return hull(weighted(in, at, 3), hull(weighted(in, at + 3, 3), weighted(in, at + 6, 3)));
-    case STEP_HSV: return rounded(hull(only(0), times(in, at[2])));
+    case STEP_HSV: return at[2] == 1 ? hull(only(0), in) : rounded(hull(only(0), times(in, at[2])));
     default: {
         struct range below_top = times((struct range){in.low - in.high, 0}, at[0]);
         return rounded_by(hull(in, plus(only(in.high), below_top)), in);
@@ -139,6 +139,7 @@ static struct range derived_range(const struct visit *visit) {
     switch (node->kind) {
     case NODE_WINDOW: return node->window.fill ? hull(in, colour_range(node->window.fill, channels)) : in;
     case NODE_RESIZE: return filtered(in, node->resize.filter);
+    case NODE_ZOOM:
     case NODE_WARP:
     case NODE_TURN: return filtered(hull(in, colour_range(&node->warp->fill, channels)), node->warp->filter);
     case NODE_CONVOLVE: {

@@ -71,6 +71,15 @@ static struct rect bordered(struct rect area, struct shape shape, int border) {
                          bordered_span(area.y, area.y + area.height - 1, shape.height, border));
 }
 
+struct resampling resampling_of(node_ref node, bool across) {
+    int32_t from = across ? node->in->shape.width : node->in->shape.height;
+    int32_t to = across ? node->shape.width : node->shape.height;
+    if (node->kind == NODE_RESIZE)
+        return resampling_between(from, to, node->resize.filter, node->resize.antialias);
+    double ratio = node->warp->matrix[across ? 0 : 4], first = node->warp->matrix[across ? 2 : 5];
+    return (struct resampling){from, to, node->warp->filter, false, ratio, first + (1 - ratio) / 2};
+}
+
 static struct span resampled_span(struct resampling axis, int32_t first, int32_t count) {
     int32_t start = resampling_start(axis, first);
     return (struct span){start, resampling_start(axis, first + count - 1) + resampling_taps(axis) - start};
@@ -111,6 +120,7 @@ struct rect visit_reach(const struct visit *visit, struct rect area) {
         return bordered(rect_moved(area, node->window.area.x, node->window.area.y), source,
                         node->window.border);
     case NODE_FLIP: return rect_flipped(area, source, node->horizontal);
+    case NODE_ZOOM:
     case NODE_RESIZE:
         return rect_of_spans(resampled_span(resampling_of(node, true), area.x, area.width),
                              resampled_span(resampling_of(node, false), area.y, area.height));

@@ -42,8 +42,5 @@ struct rect visit_reach(const struct visit *visit, struct rect area);
 // Whether the pixels read for a node are worth storing because its readers overlap.
 bool visit_is_shared(const struct visit *visit);
 
-static inline struct resampling resampling_of(node_ref resize, bool across) {
-    struct shape from = resize->in->shape, to = resize->shape;
-    return (struct resampling){across ? from.width : from.height, across ? to.width : to.height,
-                               resize->resize.filter, resize->resize.antialias};
-}
+// One axis of a NODE_RESIZE or a NODE_ZOOM.
+struct resampling resampling_of(node_ref node, bool across);

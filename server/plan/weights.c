@@ -16,12 +16,12 @@ static const union word zeros[BLOCK];
 
 // Shrinking with antialiasing widens the filter by the ratio.
 static double stretch_of(struct resampling axis) {
-    return axis.antialias && axis.from > axis.to ? (double)axis.from / axis.to : 1;
+    return axis.antialias ? greatest(axis.ratio, 1) : 1;
 }
 
 // Half the span of the taps.
 static double support_of(struct resampling axis) {
-    if (axis.filter == FILTER_NEAREST || axis.from == axis.to)
+    if (axis.filter == FILTER_NEAREST || (axis.ratio == 1 && axis.shift == 0))
         return 0.5;
     return stretch_of(axis) * (axis.filter == FILTER_BICUBIC ? 2 : 1);
 }
@@ -39,8 +39,8 @@ static inline int32_t start_around(double centre, double support, int32_t last_s
 int32_t resampling_start(struct resampling axis, int32_t index) {
     if (axis.filter == FILTER_NEAREST)
         return (int32_t)((2u * index + 1) * axis.from / (2u * axis.to));
-    double ratio = (double)axis.from / axis.to;
-    return start_around((index + 0.5) * ratio, support_of(axis), axis.from - resampling_taps(axis));
+    return start_around((index + 0.5) * axis.ratio + axis.shift, support_of(axis),
+                        axis.from - resampling_taps(axis));
 }
 
 struct block {
@@ -57,10 +57,10 @@ static void place_block(struct resampling axis, const struct weight_table *table
     int32_t taps = block->taps, last_start = axis.from - taps;
     int32_t first = table->first + done * table->step, step = table->step;
     int32_t origin = table->origin, back = table->direction < 0 ? -1 : 0;
-    double ratio = (double)axis.from / axis.to, support = support_of(axis);
+    double support = support_of(axis);
     float per_pixel = fabsf(block->spacing);
     for (int32_t i = 0, count = block->count, index = first; i < count; i++, index += step) {
-        double centre = (index + 0.5) * ratio;
+        double centre = (index + 0.5) * axis.ratio + axis.shift;
         // Through a mirrored source the taps are read last to first.
         int32_t tap = start_around(centre, support, last_start) + ((taps - 1) & back);
         starts[i].i = origin + ((tap ^ back) - back);

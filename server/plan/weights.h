@@ -6,11 +6,17 @@
 
 #include "shaders/records.h"
 
+// Output i is centred (i + 1/2) * ratio + shift from the source's edge.
 struct resampling {
     int32_t from, to; // sizes
     int filter;
     bool antialias;
+    double ratio, shift;
 };
+
+static inline struct resampling resampling_between(int32_t from, int32_t to, int filter, bool antialias) {
+    return (struct resampling){from, to, filter, antialias, (double)from / to, 0};
+}
 
 // Output `index` reads this many source pixels from its start, all inside the source. Starts never fall.
 int32_t resampling_taps(struct resampling axis);

@@ -157,6 +157,7 @@ static void warp(const struct evaluation *evaluation, node_ref node, const struc
             point = (struct point){point.x + *at(field, x, y, 0), point.y + *at(field, x, y, 1)};
         *at(out, x, y, c) = shown ? sample(in, node->warp, point, c, error) : NAN;
     }
+    error += node->kind == NODE_ZOOM ? WEIGHT_ERROR : 0;
     if (node->warp->filter != FILTER_NEAREST)
         out->error = 2 * (in->error + error * fmax(largest_value(in), 1));
 }
@@ -306,6 +307,7 @@ static void compute(const struct evaluation *evaluation, node_ref node, const st
                     const struct picture *other, struct picture *out) {
     switch (node->kind) {
     case NODE_RESIZE: resize(evaluation->arena, node, in, out); return;
+    case NODE_ZOOM:
     case NODE_WARP:
     case NODE_TURN: warp(evaluation, node, in, node->other ? other : NULL, out); return;
     case NODE_CONVOLVE: convolve(node->convolution, in, out); return;
