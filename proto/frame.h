@@ -21,7 +21,7 @@ struct packer {
     size_t size, capacity;
     struct borrowed *borrowed;
     size_t borrowed_count, borrowed_capacity, borrowed_bytes;
-    size_t frame_start, frame_borrowed_bytes;
+    size_t frame_start, frame_borrowed_count, frame_borrowed_bytes;
     enum augd_status failure; // AUGD_NO_MEMORY, or AUGD_OVER_LIMIT for a frame past LIMIT_FRAME_BYTES
 };
 
@@ -31,6 +31,8 @@ struct iovec packer_piece(const struct packer *packer, size_t index);
 static inline size_t packer_total(const struct packer *packer) {
     return packer->size + packer->borrowed_bytes;
 }
+// Takes back the last frame, and forgets a failure in it.
+void packer_undo(struct packer *packer);
 // Empties it and forgets a failure, keeping its memory.
 void packer_reset(struct packer *packer);
 void packer_free(struct packer *packer);

@@ -60,6 +60,13 @@ struct iovec packer_piece(const struct packer *packer, size_t index) {
     return (struct iovec){packer->bytes + start, end - start};
 }
 
+void packer_undo(struct packer *packer) {
+    packer->size = packer->frame_start;
+    packer->borrowed_count = packer->frame_borrowed_count;
+    packer->borrowed_bytes = packer->frame_borrowed_bytes;
+    packer->failure = AUGD_OK;
+}
+
 void packer_reset(struct packer *packer) {
     packer->size = packer->borrowed_count = packer->borrowed_bytes = 0;
     packer->failure = AUGD_OK;
@@ -73,6 +80,7 @@ void packer_free(struct packer *packer) {
 
 struct map pack_frame(struct packer *packer, const char *type, uint64_t id) {
     packer->frame_start = packer->size;
+    packer->frame_borrowed_count = packer->borrowed_count;
     packer->frame_borrowed_bytes = packer->borrowed_bytes;
     append(packer, (char[FRAME_HEADER_BYTES]){0}, FRAME_HEADER_BYTES);
     struct map map = pack_map(packer);
