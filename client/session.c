@@ -64,6 +64,9 @@ static enum augd_status queue(struct session *session, const struct call *call) 
     size_t before = packer_total(&session->outbox);
     call_pack(&session->outbox, call, &regions);
     enum augd_status status = session->outbox.failure;
+    if (session->greeted &&
+        packer_total(&session->outbox) - before > FRAME_HEADER_BYTES + session->frame_bytes)
+        status = AUGD_OVER_LIMIT;
     if (status)
         packer_undo(&session->outbox);
     session->queued += packer_total(&session->outbox) - before;
@@ -77,7 +80,8 @@ static void queue_releases(struct session *session) {
         reuse->count = drop->count = 0;
 }
 
-static void queue_job(struct session *session, struct job *job, const struct call *call, enum job_state state) {
+static void queue_job(struct session *session, struct job *job, const struct call *call,
+                      enum job_state state) {
     queue_releases(session);
     enum augd_status status = queue(session, call);
     job->state = state;
@@ -86,8 +90,10 @@ static void queue_job(struct session *session, struct job *job, const struct cal
         return;
     struct augd_error error;
     if (status == AUGD_OVER_LIMIT)
-        fail(&error, status, "the request is over the frame size limit of %d bytes: send fewer samples at a time",
-             LIMIT_FRAME_BYTES);
+        fail(&error, status,
+             "the request is over the server's frame size limit of %zu bytes, which its --memory sets: send "
+             "fewer images at a time",
+             session->frame_bytes);
     else
         fail(&error, status, "out of memory for a request");
     end_job(session, job, &error);
@@ -111,7 +117,8 @@ static void send_job(struct session *session, struct job *job) {
     bool worth_sharing = job->call.kind == CALL_REGION || job->inputs.used > SMALL_INPUT_BYTES;
     job->sends++;
     if (worth_sharing && !block->region && session->quota.regions && block->size <= session->quota.bytes)
-        queue_job(session, job, &(struct call){CALL_REGION, job->call.id, .region_size = block->size}, JOB_SHARING);
+        queue_job(session, job, &(struct call){CALL_REGION, job->call.id, .region_size = block->size},
+                  JOB_SHARING);
     else
         send_call(session, job);
 }
@@ -124,7 +131,8 @@ static void watch(struct session *session, int change) {
 
 static size_t unwritten_pieces(const struct session *session, struct iovec pieces[WRITE_PIECES]) {
     size_t count = 0, skip = session->piece_offset;
-    for (size_t i = session->piece; i < packer_pieces(&session->outbox) && count < WRITE_PIECES; i++, skip = 0) {
+    for (size_t i = session->piece; i < packer_pieces(&session->outbox) && count < WRITE_PIECES;
+         i++, skip = 0) {
         struct iovec piece = packer_piece(&session->outbox, i);
         if (piece.iov_len > skip)
             pieces[count++] = (struct iovec){(uint8_t *)piece.iov_base + skip, piece.iov_len - skip};
@@ -140,7 +148,9 @@ static void advance(struct session *session, size_t sent) {
         session->piece = session->piece_offset = 0;
         return;
     }
-    for (size_t size; session->piece_offset >= (size = packer_piece(&session->outbox, session->piece).iov_len); session->piece++)
+    for (size_t size;
+         session->piece_offset >= (size = packer_piece(&session->outbox, session->piece).iov_len);
+         session->piece++)
         session->piece_offset -= size;
 }
 
@@ -151,7 +161,8 @@ void session_flush(struct session *session) {
     queue_releases(session);
     while (session->written < session->queued && !session->write_error.status) {
         struct iovec pieces[WRITE_PIECES];
-        ssize_t sent = link_write(&session->link, pieces, unwritten_pieces(session, pieces), &session->write_error);
+        ssize_t sent =
+            link_write(&session->link, pieces, unwritten_pieces(session, pieces), &session->write_error);
         if (sent <= 0)
             break;
         advance(session, (size_t)sent);
@@ -194,10 +205,9 @@ static void prepare_resends(struct session *session, const struct augd_error *er
 // Only a server that is unavailable is worth waiting for: any other cause would come again.
 static void lose(struct session *session, const struct augd_error *cause) {
     bool was_up = session->greeted;
-    bool key_hint = !was_up && session->address.tcp && session->written && !session->tls;
     struct augd_error error;
-    fail(&error, cause->status, "%s augd at %s: %s%s", was_up ? "lost" : "cannot reach", session->address_text,
-         cause->message, key_hint ? " (does the server need a key file?)" : "");
+    fail(&error, cause->status, "%s augd at %s: %s", was_up ? "lost" : "cannot reach", session->address_text,
+         cause->message);
     // A process started meanwhile may hold the socket open, and so keep it in the set.
     epoll_ctl(session->events, EPOLL_CTL_DEL, session->link.socket, NULL);
     disconnect(session);
@@ -211,13 +221,15 @@ static void lose(struct session *session, const struct augd_error *cause) {
     else
         end_all_jobs(session, &error);
     int doublings = session->attempt < RETRY_DOUBLINGS ? (int)session->attempt : RETRY_DOUBLINGS;
-    wake_at(session, session->jobs ? now + (was_up || other_address ? 0 : FIRST_RETRY_MS * MS << doublings) : 0);
+    wake_at(session,
+            session->jobs ? now + (was_up || other_address ? 0 : FIRST_RETRY_MS * MS << doublings) : 0);
 }
 
 static void connect_again(struct session *session) {
     struct augd_error error;
     struct call hello = {CALL_HELLO, .hello = {PROTOCOL_VERSION, session->wants_shared}};
-    if (!link_open(&session->link, &session->address, session->tls, session->attempt++, &session->choices, &error)) {
+    if (!link_open(&session->link, &session->address, session->tls, session->attempt++, &session->choices,
+                   &error)) {
         lose(session, &error);
         return;
     }
@@ -232,7 +244,8 @@ static void check_times(struct session *session) {
     for (struct job *job = session->jobs, *next; job; job = next) {
         next = job->next;
         if (job->deadline_ns && now >= job->deadline_ns) {
-            fail(&error, AUGD_TIMED_OUT, "the deadline passed while augd at %s was unavailable", session->address_text);
+            fail(&error, AUGD_TIMED_OUT, "the deadline passed while augd at %s was unavailable",
+                 session->address_text);
             end_job(session, job, &error);
         }
     }
@@ -254,8 +267,11 @@ static bool on_hello(struct session *session, const struct reply *reply, struct 
     if (session->tls && !tls_used_key(session->link.tls))
         return fail(error, AUGD_DENIED, "the server does not have the key");
     if (reply->hello.version != PROTOCOL_VERSION)
-        return fail(error, AUGD_BAD_REQUEST, "it speaks protocol %u, not %d", reply->hello.version, PROTOCOL_VERSION);
-    session->quota = (struct quota){session->wants_shared ? reply->hello.regions : 0, reply->hello.region_bytes};
+        return fail(error, AUGD_BAD_REQUEST, "it speaks protocol %u, not %d", reply->hello.version,
+                    PROTOCOL_VERSION);
+    session->quota =
+        (struct quota){session->wants_shared ? reply->hello.regions : 0, reply->hello.region_bytes};
+    session->frame_bytes = reply->hello.frame_bytes;
     session->greeted = session->was_greeted = true;
     session->attempt = 0;
     session->give_up_ns = 0;
@@ -267,11 +283,13 @@ static bool on_hello(struct session *session, const struct reply *reply, struct 
     return true;
 }
 
-static bool on_region(struct session *session, struct job *job, const struct reply *reply, struct augd_error *error) {
+static bool on_region(struct session *session, struct job *job, const struct reply *reply,
+                      struct augd_error *error) {
     int file = link_take_descriptor(&session->link);
     uint32_t id = reply->region.id;
-    bool mapped = file >= 0 && id && (job ? blocks_share(&session->blocks, job->inputs.block, job->inputs.used, id, file)
-                                          : blocks_add_region(&session->blocks, id, reply->region.size, file));
+    bool mapped = file >= 0 && id &&
+                  (job ? blocks_share(&session->blocks, job->inputs.block, job->inputs.used, id, file)
+                       : blocks_add_region(&session->blocks, id, reply->region.size, file));
     if (file >= 0)
         close(file);
     if (mapped)
@@ -281,11 +299,13 @@ static bool on_region(struct session *session, struct job *job, const struct rep
     return fail(error, AUGD_UNAVAILABLE, "cannot map its shared memory");
 }
 
-static bool on_answer(struct session *session, struct job *job, struct reply *reply, struct augd_error *error) {
+static bool on_answer(struct session *session, struct job *job, struct reply *reply,
+                      struct augd_error *error) {
     enum call_kind kind = job->call.kind;
-    enum reply_kind expected = job->state == JOB_SHARING ? REPLY_REGION
-                               : kind == CALL_AUGMENT    ? REPLY_RESULTS
-                               : kind == CALL_PEAK_ANGLES ? REPLY_ANGLES : REPLY_JSON;
+    enum reply_kind expected = job->state == JOB_SHARING  ? REPLY_REGION
+                               : kind == CALL_AUGMENT     ? REPLY_RESULTS
+                               : kind == CALL_PEAK_ANGLES ? REPLY_ANGLES
+                                                          : REPLY_JSON;
     if (reply->kind != expected && reply->kind != REPLY_ERROR)
         return fail(error, AUGD_BAD_REQUEST, "it sent the wrong kind of reply");
     if (job->state == JOB_SHARING) {
@@ -365,7 +385,8 @@ static bool take_frames(struct session *session, struct augd_error *error) {
         memmove(session->inbox, session->inbox + at, session->inbox_used);
     if (FRAME_HEADER_BYTES + size > session->inbox_size)
         return resize_inbox(session, size + INBOX_BYTES, error);
-    return session->inbox_used || session->inbox_size <= KEPT_INBOX_BYTES || resize_inbox(session, INBOX_BYTES, error);
+    return session->inbox_used || session->inbox_size <= KEPT_INBOX_BYTES ||
+           resize_inbox(session, INBOX_BYTES, error);
 }
 
 static bool receive(struct session *session, struct augd_error *error) {
@@ -454,7 +475,8 @@ bool session_prepare(struct session *session, struct augd_error *error) {
     session->events = epoll_create1(EPOLL_CLOEXEC);
     session->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
     if (session->events >= 0 && session->timer >= 0 &&
-        epoll_ctl(session->events, EPOLL_CTL_ADD, session->timer, &(struct epoll_event){.events = EPOLLIN}) == 0)
+        epoll_ctl(session->events, EPOLL_CTL_ADD, session->timer, &(struct epoll_event){.events = EPOLLIN}) ==
+            0)
         return true;
     fail(error, AUGD_UNAVAILABLE, "cannot make the client's descriptors: %s", strerror(errno));
     close_events(session);

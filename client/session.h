@@ -40,9 +40,10 @@ struct session {
     bool greeted, watching_room;
     struct augd_error write_error;
     struct quota quota;
+    size_t frame_bytes;
 
     bool was_greeted;
-    unsigned attempt, choices;      // since the last greeting; see link_open()
+    unsigned attempt, choices;   // since the last greeting; see link_open()
     int64_t give_up_ns, wake_ns; // 0 when there is nothing to give up or wake for
 
     struct packer outbox;
@@ -67,8 +68,8 @@ void session_leave_parent(struct session *session);
 // Makes `events`, if a fork has closed it.
 bool session_prepare(struct session *session, struct augd_error *error);
 
-// These three only write, so they may be called while another thread sleeps on `events`: they end no other job.
-// A CALL_HELLO job ends with the next greeting.
+// These three only write, so they may be called while another thread sleeps on `events`: they end no other
+// job. A CALL_HELLO job ends with the next greeting.
 void session_start(struct session *session, struct job *job);
 // Cancels the job if it has not ended, and frees it.
 void session_drop(struct session *session, struct job *job);

@@ -83,6 +83,8 @@ void reply_pack(struct packer *packer, const struct reply *reply) {
         pack_uint(pack_key(map, "version"), reply->hello.version);
         pack_uint(pack_key(map, "regions"), reply->hello.regions);
         pack_uint(pack_key(map, "region_bytes"), reply->hello.region_bytes);
+        pack_uint(pack_key(map, "frame_bytes"),
+                  reply->hello.frame_bytes ? reply->hello.frame_bytes : LIMIT_FRAME_BYTES);
         break;
     case REPLY_ERROR: pack_failure(map, reply->error.status, reply->error.message); break;
     case REPLY_RESULTS: pack_results(map, &reply->results); break;
@@ -126,9 +128,9 @@ enum {
 static const char *const OUTCOME_KEYS[] = {"index", "views", "drawn", "status", "message"};
 enum { INDEX, VIEWS, DRAWN, OUTCOME_STATUS, OUTCOME_MESSAGE, OUTCOME_FIELDS };
 
-static const char *const REPLY_KEYS[] = {"type",         "id",     "done",    "region",  "size",
-                                         "samples",      "status", "message", "version", "regions",
-                                         "region_bytes", "angles", "json"};
+static const char *const REPLY_KEYS[] = {"type",         "id",          "done",    "region",  "size",
+                                         "samples",      "status",      "message", "version", "regions",
+                                         "region_bytes", "frame_bytes", "angles",  "json"};
 enum {
     TYPE,
     ID,
@@ -141,6 +143,7 @@ enum {
     VERSION,
     REGIONS,
     REGION_BYTES,
+    FRAME_BYTES,
     ANGLES,
     JSON,
     REPLY_FIELDS
@@ -233,6 +236,7 @@ static void read_reply(struct reader *reader, const struct field *fields, struct
             (uint32_t)read_uint(reader, read_required(reader, fields[VERSION]), UINT32_MAX);
         reply->hello.regions = (uint32_t)read_uint(reader, fields[REGIONS], UINT32_MAX);
         reply->hello.region_bytes = read_uint(reader, fields[REGION_BYTES], UINT64_MAX);
+        reply->hello.frame_bytes = read_uint(reader, read_required(reader, fields[FRAME_BYTES]), UINT32_MAX);
         break;
     case REPLY_ERROR: {
         enum augd_status status;

@@ -46,6 +46,7 @@ struct reply {
             uint32_t version;      // what both will speak
             uint32_t regions;      // how many the client may have at once; 0 without shared memory
             uint64_t region_bytes; // and their total size
+            uint64_t frame_bytes;  // the largest frame that the server takes; 0 is LIMIT_FRAME_BYTES
         } hello;
         struct augd_error error;
         struct results results;
