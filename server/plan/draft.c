@@ -20,7 +20,7 @@ void *draft_alloc(struct draft *draft, size_t size) {
 
 static void *regrow(struct draft *draft, const void *items, int32_t count, int32_t room, size_t size) {
     void *grown = draft_alloc(draft, room * size);
-    return count ? memcpy(grown, items, count * size) : grown;
+    return items ? memcpy(grown, items, count * size) : grown;
 }
 
 static void *room_for_one(struct draft *draft, void *items, int32_t count, int32_t *room, size_t size) {

@@ -408,7 +408,7 @@ static node_ref add_gradient(struct graph *graph, node_ref in) {
 
     double sigma = held((double)smaller(in->shape.width, in->shape.height) / SIDE_PER_SIGMA, 1, WIDEST_SIGMA);
     int32_t radius = (int32_t)ceil(SIGMAS * sigma), taps = 2 * radius + 1;
-    float smooth[MOST_TAPS], slope[MOST_TAPS], total = 0;
+    float smooth[MOST_TAPS] = {0}, slope[MOST_TAPS], total = 0;
     for (int32_t k = -radius; k <= radius; k++)
         total += smooth[radius + k] = exp_two((float)(-M_LOG2E / 2 * k * k / (sigma * sigma)));
     for (int32_t k = 0; k < taps; k++) {

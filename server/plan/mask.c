@@ -1,6 +1,8 @@
 // Builds a mask's nodes by repeating its image's geometry with nearest sampling.
 #include "server/plan/mask.h"
 
+#include <assert.h>
+
 #include "proto/error.h"
 #include "proto/names.h"
 #include "server/plan/instances.h"
@@ -51,6 +53,7 @@ static struct colour fill_for(struct tracer *tracer, const struct colour *step_f
 static node_ref trace_input(struct tracer *tracer, node_ref annotate) {
     const struct annotations *given = annotate->annotate.given;
     const struct group *group = tracer->group;
+    assert(group);
     tracer->group = group->next;
     int32_t count = given->mask_shape.channels, kept = 0;
     if (given->sample->mask_kind != tracer->first->sample->mask_kind ||
@@ -163,6 +166,7 @@ bool graph_mask(struct graph *graph, node_ref root, struct mask *mask) {
     if (!trail_check(root, &graph->error) || !instances_follow(&follower, root, &groups))
         return false;
     struct tracer tracer = {.graph = graph, .first = first_masked(groups), .group = groups};
+    assert(tracer.first);
     node_ref node = trace(&tracer, root);
     *mask = (struct mask){.kind = tracer.first->sample->mask_kind,
                           .type = tracer.first->mask_type,

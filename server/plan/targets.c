@@ -155,8 +155,7 @@ bool targets_finish(node_ref root, int32_t sample, bool matrix, const struct fin
         return true;
 
     struct path path = {.sample = sample, .finished = finished, .matrix = matrix_axes(1, 0, 1, 0)};
-    if (angles &&
-        !(path.angles = arena_alloc(arena, finished->compiled->plan.angle_count * sizeof *path.angles)))
+    if (!(path.angles = arena_alloc(arena, finished->compiled->plan.angle_count * sizeof *path.angles)))
         return out_of_memory(error);
     walk_back(&path, root);
     output->angles = path.angle_count ? path.angles : NULL;
