@@ -19,10 +19,14 @@ FUNCTION real clamp_to(float value, float low, float high) {
 
 // For TINY <= value < 2^125; within two units in the last place.
 FUNCTION real reciprocal(float value) {
-    real guess = bits_float(0x7ef311c7u - float_bits(value));
-    guess = guess * (2.0f - value * guess);
-    guess = guess * (2.0f - value * guess);
-    return guess + guess * (1.0f - value * guess);
+    // The steps run without the exponent, or the last one's correction could be a denormal.
+    uint exponent = (float_bits(value) & 0x7f800000u) - 0x3f800000u;
+    real reduced = bits_float(float_bits(value) - exponent);
+    real guess = bits_float(0x7ef311c7u - float_bits(reduced));
+    guess = guess * (2.0f - reduced * guess);
+    guess = guess * (2.0f - reduced * guess);
+    guess = guess + guess * (1.0f - reduced * guess);
+    return bits_float(float_bits(guess) - exponent);
 }
 
 // 0 below TINY.

@@ -29,9 +29,11 @@ void main() {
     for (; corner.y < bottom; corner.y += STRIP_HEIGHT) {
         ivec2 own = corner + ivec2(gl_LocalInvocationID.xy);
         ivec2 place = min(own, last);
-        vec4 pixel = run_steps(read_pixel(source, place), place);
-        if (own == place)
+        vec4 pixel = read_pixel(source, place);
+        if (own == place) {
+            pixel = run_steps(pixel, place);
             reduce_pixel(pixel, place);
+        }
         if (this_pass.target != NO_SURFACE)
             store_strip(target, pixel, corner);
     }

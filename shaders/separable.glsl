@@ -29,10 +29,11 @@ void begin_read(int x) {
 vec4 read_pixel(view source, ivec2 place) {
     uint row = gl_LocalInvocationID.y;
     int end = rightmost + this_pass.column_taps;
+    bool wanted = (place.y & (STRIP_HEIGHT - 1)) == int(row); // and not a repeat of the last row
     SUM sum = SUM(0);
     for (int held = leftmost; held < end; held += COLUMNS_HELD) {
         int held_end = min(held + COLUMNS_HELD, end);
-        for (int column = held + int(gl_LocalInvocationID.x); column < held_end; column += STRIP_WIDTH)
+        for (int column = held + int(gl_LocalInvocationID.x); wanted && column < held_end; column += STRIP_WIDTH)
             columns[row][column - held] = filter_down(source, column, place.y);
         barrier();
         int own_end = min(own_first + this_pass.column_taps, held_end);

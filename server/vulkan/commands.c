@@ -112,8 +112,10 @@ static void record_readback(const struct recorder *recorder) {
     if (recorder->commands && !fault_due(recorder->device->fault, FAULT_SILENT))
         vkCmdFillBuffer(recorder->commands, batch->slot->staging.handle, 0, sizeof(uint32_t),
                         (uint32_t)batch->serial);
-    barrier(recorder, VK_PIPELINE_STAGE_TRANSFER_BIT, VK_PIPELINE_STAGE_HOST_BIT,
-            VK_ACCESS_HOST_READ_BIT | VK_ACCESS_HOST_WRITE_BIT);
+    // The slot's next upload may read these bytes. Its wait goes through the host, where validation loses it.
+    barrier(recorder, VK_PIPELINE_STAGE_TRANSFER_BIT,
+            VK_PIPELINE_STAGE_HOST_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT,
+            VK_ACCESS_HOST_READ_BIT | VK_ACCESS_HOST_WRITE_BIT | VK_ACCESS_TRANSFER_READ_BIT);
 }
 
 static void (*const record_phase[PHASES])(const struct recorder *) = {record_upload, record_compute,

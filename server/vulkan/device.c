@@ -168,15 +168,15 @@ bool device_create(struct device *device, const struct vulkan_identity *identity
     *device = (struct device){.fault = fault};
     return find_physical(device, identity, error) && check_abilities(device, error) &&
            size_slots(device, memory, error) && choose_queues(device, error) &&
-           create_handle(device, error) && create_queues(device, error) && pipelines_create(device, error) &&
-           slots_create(device, error);
+           create_handle(device, error) && create_queues(device, error) && slots_create(device, error) &&
+           pipelines_create(device, error);
 }
 
 void device_destroy(struct device *device) {
     if (device->handle) {
         vkDeviceWaitIdle(device->handle);
-        slots_destroy(device);
         pipelines_destroy(device);
+        slots_destroy(device);
         for (struct queue *queue = device->queues; queue < device->queues + PHASES; queue++) {
             vkDestroySemaphore(device->handle, queue->finished, NULL);
             vkDestroyCommandPool(device->handle, queue->pool, NULL);

@@ -22,13 +22,6 @@ static const VkShaderModuleCreateInfo shaders[PIPELINES] = {
 };
 
 static bool create_layout(struct device *device, struct augd_error *error) {
-    VkDescriptorSetLayoutBinding binding = {.descriptorType = VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
-                                            .descriptorCount = 1,
-                                            .stageFlags = VK_SHADER_STAGE_COMPUTE_BIT};
-    VkDescriptorSetLayoutCreateInfo set = {.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO,
-                                           .bindingCount = 1,
-                                           .pBindings = &binding};
-    CHECK(vkCreateDescriptorSetLayout(device->handle, &set, NULL, &device->set_layout));
     VkPushConstantRange constants = {VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof(struct dispatch_constants)};
     VkPipelineLayoutCreateInfo layout = {.sType = VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
                                          .setLayoutCount = 1,
@@ -63,5 +56,4 @@ void pipelines_destroy(struct device *device) {
         vkDestroyShaderModule(device->handle, device->shaders[i], NULL);
     }
     vkDestroyPipelineLayout(device->handle, device->layout, NULL);
-    vkDestroyDescriptorSetLayout(device->handle, device->set_layout, NULL);
 }

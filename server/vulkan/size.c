@@ -15,6 +15,7 @@ enum {
     TILE_ITERATIONS = 64,
     STRIP_ITERATIONS = 160,
     STEP_ITERATIONS = 8,
+    REFILL_ITERATIONS = 8,
     // Under a second on an integrated GPU, so a full batch is never taken for a hang.
     MAX_WORK = 1 << 29,
 };
@@ -49,10 +50,11 @@ static uint64_t read_iterations(const struct plan *plan, const struct pass *pass
     case READ_RESAMPLE:
     case READ_RESAMPLE_FIXED:
     case READ_CONVOLVE: {
-        uint64_t loads = (uint64_t)divide_up(widest_span(plan, pass), COLUMNS_HELD) + 1;
-        uint64_t down = (COLUMNS_HELD / STRIP_WIDTH + 1) * ((uint64_t)pass->row_taps + 2);
+        int32_t span = widest_span(plan, pass);
+        uint64_t refills = (uint64_t)divide_up(span, COLUMNS_HELD) + 1;
+        uint64_t down = (uint64_t)divide_up(span, STRIP_WIDTH) * ((uint64_t)pass->row_taps + 2);
         uint64_t across = pass->column_taps < COLUMNS_HELD ? pass->column_taps : COLUMNS_HELD;
-        return loads * (down + across + 2);
+        return down + refills * (across + REFILL_ITERATIONS);
     }
     case READ_PEAK: return (uint64_t)divide_up(pass->source_width, STRIP_WIDTH) + STRIP_WIDTH;
     default: return 0; // even a bicubic warp is within STRIP_ITERATIONS
@@ -62,9 +64,7 @@ static uint64_t read_iterations(const struct plan *plan, const struct pass *pass
 struct tiling tile_pass(const struct plan *plan, const struct pass *pass) {
     uint64_t strip =
         STRIP_ITERATIONS + STEP_ITERATIONS * (uint64_t)pass->step_count + read_iterations(plan, pass);
-    // The strips' loop, too, runs once more to leave.
-    int32_t strips =
-        TILE_ITERATIONS + (TALL_TILE_STRIPS + 1) * strip <= MAX_ITERATIONS ? TALL_TILE_STRIPS : 1;
+    int32_t strips = TILE_ITERATIONS + TALL_TILE_STRIPS * strip <= MAX_ITERATIONS ? TALL_TILE_STRIPS : 1;
     int32_t across = divide_up(pass->width, STRIP_WIDTH);
     return (struct tiling){.across = across,
                            .strips = strips,

@@ -79,6 +79,13 @@ static bool create_slot(struct device *device, struct slot *slot, struct augd_er
 }
 
 bool slots_create(struct device *device, struct augd_error *error) {
+    VkDescriptorSetLayoutBinding binding = {.descriptorType = VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
+                                            .descriptorCount = 1,
+                                            .stageFlags = VK_SHADER_STAGE_COMPUTE_BIT};
+    VkDescriptorSetLayoutCreateInfo set = {.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO,
+                                           .bindingCount = 1,
+                                           .pBindings = &binding};
+    CHECK(vkCreateDescriptorSetLayout(device->handle, &set, NULL, &device->set_layout));
     VkDescriptorPoolCreateInfo pool = {
         .sType = VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO,
         .maxSets = BATCHES,
@@ -103,4 +110,5 @@ void slots_destroy(struct device *device) {
         destroy_buffer(device, &slot->working);
     }
     vkDestroyDescriptorPool(device->handle, device->descriptor_pool, NULL);
+    vkDestroyDescriptorSetLayout(device->handle, device->set_layout, NULL);
 }

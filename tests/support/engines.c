@@ -131,8 +131,21 @@ struct test_job *test_job_create(struct arena *arena, struct compiled *compiled,
         inputs[i] = tensor_window(&images[compiled->inputs[i].sample], compiled->inputs[i].window);
     struct test_job *job = allocate(arena, sizeof *job);
     job->task = (struct vulkan_task){.job = {.plan = &compiled->plan, .inputs = inputs}, .owner = job};
+    job->compiled = compiled;
     add_outputs(arena, &job->task.job, NULL, layout);
     return job;
+}
+
+struct test_job *test_job_compile(struct arena *arena, const node_ref *nodes, int32_t count,
+                                  enum augd_type type, const struct augd_tensor *image) {
+    struct root *roots = allocate(arena, (size_t)count * sizeof *roots);
+    for (int32_t i = 0; i < count; i++)
+        roots[i] = (struct root){nodes[i], type};
+    struct compiled *compiled = allocate(arena, sizeof *compiled);
+    struct augd_error error;
+    ck_assert_msg(plan_compile(&(struct unit){.roots = roots, .root_count = count}, arena, compiled, &error),
+                  "%s", error.message);
+    return test_job_create(arena, compiled, image, AUGD_CHW);
 }
 
 static size_t stage_chunk(struct test_device *device, struct test_job *const *jobs, size_t count) {
@@ -208,5 +221,7 @@ bool matches_cpu(const struct test_job *job) {
         same = matches_level(&job->task.job, level, &arena);
         arena_free(&arena);
     }
+    if (!same)
+        plan_print(job->compiled, stderr);
     return same;
 }

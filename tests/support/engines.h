@@ -27,13 +27,17 @@ struct vulkan_counts test_device_counts(const struct test_device *device);
 
 struct test_job {
     struct vulkan_task task;
+    const struct compiled *compiled;
     bool finished, done; // `done` is false if the device failed or was down
 };
 
 // Binds a plan to windows of `images` (by sample) and to new outputs.
 struct test_job *test_job_create(struct arena *arena, struct compiled *compiled,
                                  const struct augd_tensor *images, enum augd_layout layout);
+// Compiles nodes of one image, and binds them likewise.
+struct test_job *test_job_compile(struct arena *arena, const node_ref *nodes, int32_t count,
+                                  enum augd_type type, const struct augd_tensor *image);
 // Stages jobs, which must fit, `chunk` at a time and collects them all.
 void test_device_run(struct test_device *device, struct test_job *const *jobs, size_t count, size_t chunk);
-// Whether every CPU level gives the job's bytes and angles. If not, prints the first difference.
+// Whether every CPU level gives the job's bytes and angles. If not, prints the first difference and the plan.
 bool matches_cpu(const struct test_job *job);

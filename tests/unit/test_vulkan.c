@@ -46,15 +46,8 @@ static struct test_job *recipe_job(const char *text, struct augd_tensor image, u
     struct drawn_sample sample;
     recipe_draw(&(struct draw_request){.inputs = &input, .count = 1}, graph, &arena, &sample);
     ck_assert_msg(sample.roots, "%s", sample.error->message);
-
-    struct root *roots = arena_zeroed(&arena, (size_t)sample.root_count, sizeof *roots);
-    for (int32_t i = 0; i < sample.root_count; i++)
-        roots[i] = (struct root){sample.roots[i], type};
-    struct compiled *compiled = arena_alloc(&arena, sizeof *compiled);
-    struct unit unit = {.roots = roots, .root_count = sample.root_count};
-    ck_assert_msg(plan_compile(&unit, &arena, compiled, &error), "%s", error.message);
     recipe_free(recipe);
-    return test_job_create(&arena, compiled, &image, AUGD_CHW);
+    return test_job_compile(&arena, sample.roots, sample.root_count, type, &image);
 }
 
 static struct test_job **small_jobs(size_t count) {
@@ -224,32 +217,59 @@ START_TEST(a_job_beyond_a_batch_does_not_fit) {
 }
 END_TEST
 
-// lavapipe ends loops silently, so the largest shrink that fits must still be right.
-START_TEST(loops_stay_within_the_limit) {
-    static const char *const recipes[] = {"[{\"op\": \"resize\", \"size\": [1, 1]}]",
-                                          "[{\"op\": \"resize\", \"size\": [8, 32]}]"};
+static struct test_job *box_blur_job(int32_t taps) {
+    float *box = arena_alloc(&arena, taps * sizeof *box);
+    for (int32_t i = 0; i < taps; i++)
+        box[i] = 1.0f / (float)taps;
+    struct augd_tensor image = noise_image(1, 32, 1);
+    struct graph *graph = graph_create(&arena);
+    node_ref node = graph_input(graph, 0, (struct shape){32, 1, 1}, AUGD_UINT8);
+    node = graph_convolve(graph, node, &(struct convolution){box, box, taps, taps, 0, BORDER_REFLECT});
+    ck_assert_msg(node, "%s", graph_error(graph)->message);
+    return test_job_compile(&arena, &node, 1, AUGD_FLOAT32, &image);
+}
+
+// lavapipe ends loops silently, so the widest filter and the longest run of steps that fit must be right.
+START_TEST(filters_stay_within_the_loop_limit) {
     open_device(USUAL_MEMORY, NULL);
-    struct augd_tensor whole = noise_image(8192, 8192, 1);
-    for (int32_t side = 8192;; side -= side / 16) {
-        struct test_job *job =
-            recipe_job(recipes[_i], tensor_window(&whole, (struct rect){0, 0, side, side}), 0, AUGD_FLOAT32);
-        if (vulkan_fits(device.engine, &job->task)) {
-            ck_assert(side < 8192 && side > 1000);
-            assert_runs(job);
-            break;
-        }
-    }
+    int32_t taps = 1501;
+    while (!vulkan_fits(device.engine, &box_blur_job(taps)->task))
+        taps -= 2;
+    ck_assert(taps < 1501 && taps > 1300);
+    assert_runs(box_blur_job(taps));
 }
 END_TEST
 
-// Each column is 1,024 tiles.
-START_TEST(a_dispatch_may_pass_65535_groups) {
-    enum { ROWS = 32768, COUNT = 65 };
+START_TEST(steps_stay_within_the_loop_limit) {
+    enum { STEPS = 20000 };
     open_device(USUAL_MEMORY, NULL);
-    struct augd_tensor column = noise_image(ROWS, 1, 1);
+    struct test_job *job = recipe_job("[]", noise_image(1, 1, LANES), 0, AUGD_FLOAT32);
+    struct plan *plan = job->task.job.plan;
+    struct pass *pass = plan->passes;
+    int32_t ones_at = plan->word_count;
+    pass->steps_at = ones_at + 2 * LANES;
+    plan->word_count = pass->steps_at + STEPS * STEP_WORDS;
+    union word *words = arena_zeroed(&arena, plan->word_count, sizeof *words);
+    plan->words = memcpy(words, plan->words, ones_at * sizeof *words);
+    for (int32_t at = ones_at; at < pass->steps_at; at++)
+        words[at].f = 1;
+    for (int32_t at = pass->steps_at; at < plan->word_count; at += STEP_WORDS)
+        memcpy(words + at, (int32_t[STEP_WORDS]){STEP_SCALE, LANES, ones_at}, STEP_WORDS * sizeof *words);
+    for (pass->step_count = STEPS; !vulkan_fits(device.engine, &job->task);)
+        pass->step_count--;
+    ck_assert(pass->step_count < STEPS && pass->step_count > 1000);
+    assert_runs(job);
+}
+END_TEST
+
+// Each row is 1,024 tiles.
+START_TEST(a_dispatch_may_pass_65535_groups) {
+    enum { COUNT = 65 };
+    open_device(USUAL_MEMORY, NULL);
+    struct augd_tensor row = noise_image(1, LIMIT_SIDE, 1);
     struct test_job *jobs[COUNT];
     for (size_t i = 0; i < COUNT; i++)
-        jobs[i] = recipe_job("[]", column, 0, AUGD_UINT8);
+        jobs[i] = recipe_job("[]", row, 0, AUGD_UINT8);
     test_device_run(&device, jobs, COUNT, COUNT);
     assert_right(jobs, COUNT);
     ck_assert_uint_eq(test_device_counts(&device).dispatches, 1);
@@ -353,7 +373,8 @@ Suite *test_suite(void) {
     tcase_add_test(running, threads_share_a_full_device);
     tcase_add_test(running, a_simclr_batch_is_cheap);
     tcase_add_test(running, a_job_beyond_a_batch_does_not_fit);
-    tcase_add_loop_test(running, loops_stay_within_the_limit, 0, 2);
+    tcase_add_test(running, filters_stay_within_the_loop_limit);
+    tcase_add_test(running, steps_stay_within_the_loop_limit);
     tcase_add_test(running, a_dispatch_may_pass_65535_groups);
     tcase_add_test(running, even_a_faulty_plan_shows_no_earlier_pixels);
     suite_add_tcase(suite, running);
