@@ -16,6 +16,7 @@ from ._errors import (
 )
 from ._result import Pending, Result
 from ._server import Server, serve
+from ._torchvision import from_torchvision
 
 __version__ = _native.version
 __all__ = [
@@ -34,5 +35,6 @@ __all__ = [
     "TimedOutError",
     "UnavailableError",
     "connect",
+    "from_torchvision",
     "serve",
 ]

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import threading
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,8 @@ from . import _native
 from ._errors import CancelledError, SampleError, TimedOutError
 from ._inputs import Array
 from ._request import Request
+
+_PARTNER_FAILED = re.compile(r"it mixes with sample \d+, which failed|its partner, sample \d+, failed")
 
 
 @dataclass(eq=False, repr=False)
@@ -117,8 +120,9 @@ class Pending:
             self._running = None
         if self._result is None:
             raise CancelledError("the request was cancelled")
-        if self._result.errors and not self._request.skips:
-            raise first_error(self._result.errors)
+        if (errors := self._result.errors) and not self._request.skips:
+            index = min(errors, key=lambda index: (failed_with_partner(errors[index]), index))
+            raise SampleError(index, errors[index])
         return self._result
 
     def cancel(self) -> None:
@@ -146,7 +150,6 @@ class Pending:
         return Result(seeds=seeds, indices=indices, errors=errors, **fields)
 
 
-def first_error(errors: dict[int, str]) -> SampleError:
-    """Prefers a sample that is bad itself to one that failed with its mixing partner."""
-    index = min(errors, key=lambda index: ("it mixes with sample" in errors[index], index))
-    return SampleError(index, errors[index])
+def failed_with_partner(cause: str) -> bool:
+    """Whether the sample itself is good."""
+    return _PARTNER_FAILED.search(cause) is not None

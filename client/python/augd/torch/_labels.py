@@ -1,0 +1,122 @@
+"""Finds masks, boxes and keypoints among labels, puts the moved ones back, and collates."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import default_collate
+
+from .._errors import RequestError
+from .._inputs import Array, as_array, is_pil
+
+# A target's key in a label, and the keyword and result field that it goes by.
+_KEYWORDS = {
+    "mask": "masks",
+    "masks": "masks",
+    "boxes": "boxes",
+    "keypoints": "keypoints",
+    "region": "regions",
+}
+_TV_TENSORS = {"Mask": "masks", "BoundingBoxes": "boxes", "KeyPoints": "keypoints"}
+
+
+def as_tensor(values: Array) -> torch.Tensor:
+    return torch.from_numpy(values.astype(np.int32) if values.dtype == np.uint16 else values)
+
+
+def _bare_keyword(label: Any) -> str | None:
+    if keyword := _TV_TENSORS.get(type(label).__name__):
+        return keyword
+    if is_pil(label) or (getattr(label, "ndim", 0) >= 2 and as_array(label).dtype.kind in "biu"):
+        return "masks"
+    return None
+
+
+def targets_in(label: Any) -> dict[str | None, str]:
+    """Each target's key and keyword. The key is None for a label that is itself a target."""
+    if not isinstance(label, Mapping):
+        keyword = _bare_keyword(label)
+        return {None: keyword} if keyword else {}
+    found = {key: _KEYWORDS.get(key) or _TV_TENSORS.get(type(value).__name__) for key, value in label.items()}
+    targets = {key: keyword for key, keyword in found.items() if keyword}
+    if len(set(targets.values())) < len(targets):
+        raise RequestError(f"a label may hold one target of each kind, not {list(targets)}")
+    return targets
+
+
+def target_keywords(labels: Sequence[Any]) -> dict[str, list[Any]]:
+    """The keywords of augment() for a column of labels. Any label may lack any target."""
+    keywords: dict[str, list[Any]] = {}
+    for index, label in enumerate(labels):
+        for key, keyword in targets_in(label).items():
+            keywords.setdefault(keyword, [None] * len(labels))[index] = label if key is None else label[key]
+    return keywords
+
+
+def _follow(labels: Sequence[Any], key: str, own: int, kept: Array, sources: Array | None) -> torch.Tensor:
+    """The entries under `key` of the instances that are left, from whichever samples they came."""
+    if sources is None or not len(kept):
+        return torch.as_tensor(as_array(labels[own][key])[kept])
+    tables = {source: as_array(labels[source][key]) for source in set(sources.tolist())}
+    return torch.as_tensor(np.array([tables[source][at] for source, at in zip(sources.tolist(), kept)]))
+
+
+def moved(
+    labels: Sequence[Any], indices: Array, view: dict[str, Any], per_instance: Sequence[str]
+) -> list[Any]:
+    """The labels of the good samples, with their targets as `view` has them."""
+    results = []
+    for row, own in enumerate(indices.tolist()):
+        entries = {name: values[row] for name, values in view.items() if values is not None}
+        label, kept, sources = labels[own], entries.get("kept"), entries.get("kept_from")
+        if not isinstance(label, Mapping):
+            keyword = targets_in(label).get(None)
+            results.append(as_tensor(entries[keyword]) if keyword else label)
+            continue
+        result = dict(label)
+        for source in {own} if sources is None else {own, *sources.tolist()}:
+            for key, keyword in targets_in(labels[source]).items():
+                if entries.get(keyword) is not None:
+                    result[key] = as_tensor(entries[keyword])
+            for key in per_instance if kept is not None else ():
+                if key in labels[source]:
+                    result[key] = _follow(labels, key, own, kept, sources)  # type: ignore[arg-type]
+        for key, name in (("matrix", "matrices"), ("letterbox", "letterbox")):
+            if name in entries:
+                result[key] = torch.from_numpy(entries[name])
+        results.append(result)
+    return results
+
+
+def collate(labels: Any) -> Any:
+    """As torch does, but tensors of differing shapes stay a list."""
+    if isinstance(labels, torch.Tensor):
+        return labels
+    first = labels[0]
+    if type(first) is int or isinstance(first, np.number):
+        return torch.from_numpy(np.array(labels))
+    if type(first) is dict:
+        return {key: collate([label[key] for label in labels]) for key in first}
+    if isinstance(first, torch.Tensor | np.ndarray) and any(label.shape != first.shape for label in labels):
+        return [torch.as_tensor(label) for label in labels]
+    return list(labels) if first is None else default_collate(list(labels))
+
+
+def soften(labels: Any, partners: Array, lambdas: Array, class_count: Callable[[], int]) -> Any:
+    """Mixes collated labels as their images were mixed. `partners` counts rows of `labels`."""
+    if isinstance(labels, dict) and "label" in labels:
+        return {**labels, "label": soften(labels["label"], partners, lambdas, class_count)}
+    if not isinstance(labels, torch.Tensor):
+        raise RequestError(
+            'a recipe that mixes needs labels that are class numbers or vectors (in a dict, under "label"), '
+            "or masks, boxes or keypoints"
+        )
+    if labels.ndim == 1 and not labels.is_floating_point():
+        classes = class_count()
+        if labels.min() < 0 or labels.max() >= classes:
+            raise RequestError(f"labels must lie in 0..{classes - 1}, since there are {classes} classes")
+        labels = torch.zeros(len(labels), classes).scatter_(1, labels.long()[:, None], 1.0)
+    labels = labels if labels.is_floating_point() else labels.float()
+    shares = torch.from_numpy(lambdas).to(labels.dtype).reshape(-1, *[1] * (labels.ndim - 1))
+    return torch.lerp(labels[torch.from_numpy(partners)], labels, shares)
