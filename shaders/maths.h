@@ -13,6 +13,12 @@ FUNCTION real flush_tiny(float value) {
     return magnitude(value) < TINY ? 0.0f : value;
 }
 
+// Adding zero keeps GCC from fusing the two steps into a call that it cannot vectorise.
+FUNCTION int floor_to_int(float value) {
+    real whole = round_down(value) + 0.0f;
+    return to_int(whole);
+}
+
 FUNCTION real clamp_to(float value, float low, float high) {
     return minimum(maximum(value, low), high);
 }
@@ -54,11 +60,11 @@ FUNCTION real log_two(float value) {
 // The exponent is held to +-100.
 FUNCTION real exp_two(float exponent) {
     real held = clamp_to(exponent, -100.0f, 100.0f);
-    real whole = round_down(held + 0.5f);
-    real t = held - whole;
+    real lifted = held + 0.5f;
+    real t = held - round_down(lifted);
     real high = 0.00961800388f + t * (0.00134002763f + t * 0.000154763025f);
     real fraction = 1.0f + t * (0.693147206f + t * (0.240226513f + t * (0.0555032777f + t * high)));
-    return fraction * bits_float(to_uint(to_int(whole) + 127) << 23);
+    return fraction * bits_float(to_uint(floor_to_int(lifted) + 127) << 23);
 }
 
 FUNCTION real sine_of_turns(float turns) {

@@ -11,9 +11,10 @@
 #define TERM_UNIT 262144.0f
 #define TERM_BIAS_BITS 22 // TERM_RANGE * TERM_UNIT
 
+// Between 32 and 64 a float's last place is one unit, so the sum's fraction is the rounded, biased term.
 FUNCTION uint mean_term(float value) {
-    real scaled = clamp_to(value, -TERM_RANGE, TERM_RANGE) * TERM_UNIT + 0.5f;
-    return to_uint(to_int(round_down(scaled)) + (1 << TERM_BIAS_BITS));
+    real lifted = clamp_to(value, -TERM_RANGE, TERM_RANGE) + 3.0f * TERM_RANGE;
+    return float_bits(lifted) - float_bits(2.0f * TERM_RANGE);
 }
 
 // Unsigned integers in the order of the floats.
@@ -52,7 +53,7 @@ FUNCTION vote orientation_vote(float rightwards, float downwards, int x, int y, 
     real position = (direction_in_turns(right, up) + 0.5f) * to_float(ORIENTATION_BINS) - 0.5f;
     real whole = round_down(position);
     real share = weight * (position - whole);
-    int bin = to_int(whole);
+    int bin = floor_to_int(position);
     uint next = to_uint(to_int(share));
     vote result = {bin < 0 ? bin + ORIENTATION_BINS : bin, to_uint(to_int(weight)) - next, next};
     return result;

@@ -31,7 +31,7 @@ FUNCTION real warp_hold(float position) {
 
 FUNCTION int warp_nearest(float position) {
     real lifted = position + 0.5f;
-    return to_int(round_down(lifted));
+    return floor_to_int(lifted);
 }
 
 // Where `index` reads on an axis of `size` pixels, or -1 for the fill. BORDER_KEEP reads as BORDER_EDGE.
@@ -44,13 +44,19 @@ FUNCTION int border_index(int index, int size, int border) {
     int period = 2 * (size - 1 + repeated);
     // The estimate of the quotient is at most one off.
     real periods = to_float(index) * reciprocal(to_float(period));
-    int phase = index - to_int(round_down(periods)) * period;
+    int phase = index - floor_to_int(periods) * period;
     phase = phase < 0 ? phase + period : (phase >= period ? phase - period : phase);
     return phase < size ? phase : period - repeated - phase;
 }
 
+// The mixes are macros first, so that the CPU's vectors can use them too.
+#define LERP(first, second, fraction) ((first) + ((second) - (first)) * (fraction))
+#define CUBIC_MIX(before, at, next, after, before_weight, next_weight, after_weight)                         \
+    ((at) + (((before) - (at)) * (before_weight) + ((next) - (at)) * (next_weight) +                         \
+             ((after) - (at)) * (after_weight)))
+
 FUNCTION real lerp(float first, float second, float fraction) {
-    return first + (second - first) * fraction;
+    return LERP(first, second, fraction);
 }
 
 // The weights of taps under and over one pixel away; `distance` is 0..1 and 1..2.
@@ -70,7 +76,7 @@ FUNCTION real cubic_weight(int tap, float fraction) {
 
 FUNCTION real cubic_mix(float before, float at, float next, float after, float before_weight,
                         float next_weight, float after_weight) {
-    return at + ((before - at) * before_weight + (next - at) * next_weight + (after - at) * after_weight);
+    return CUBIC_MIX(before, at, next, after, before_weight, next_weight, after_weight);
 }
 
 #endif

@@ -67,22 +67,25 @@ void cpu_destroy(struct cpu_engine *engine) {
     free(engine);
 }
 
-// Warps fetch a whole pixel at a time, so their sources are padded to four channels.
-static size_t scratch_bytes(const struct surface *surface, bool warped) {
-    size_t channels = warped && surface->channels < LANES ? LANES : (size_t)surface->channels;
-    return (size_t)surface->width * (size_t)surface->height * channels * type_size(surface->type);
+static struct augd_tensor scratch_tensor(const struct surface *surface, bool warped) {
+    // Bytes are resampled and everything is warped a pixel at a time; the rest goes a plane at a time.
+    bool interleaved = (warped || surface->type == AUGD_UINT8) && surface->channels <= LANES;
+    return tensor_packed(NULL, surface->type, surface->height, surface->width, surface->channels,
+                         interleaved ? AUGD_HWC : AUGD_CHW);
 }
 
 size_t cpu_working_bytes(const struct plan *plan) {
     size_t scratch = 0, repacked = 0;
-    for (int32_t i = 0; i < plan->surface_count; i++)
-        if (plan->surfaces[i].role == SURFACE_SCRATCH)
-            scratch += scratch_bytes(&plan->surfaces[i], plan->surfaces[i].channels > 2);
+    for (int32_t i = 0; i < plan->surface_count; i++) {
+        struct augd_tensor tensor = scratch_tensor(&plan->surfaces[i], false);
+        scratch += plan->surfaces[i].role == SURFACE_SCRATCH ? tensor_bytes(&tensor) : 0;
+    }
     for (const struct pass *pass = plan->passes; pass < plan->passes + plan->pass_count; pass++) {
         if (pass->read != READ_WARP && pass->read != READ_RESAMPLE_FIXED)
             continue;
-        size_t pixel = plan->surfaces[pass->source].type == AUGD_UINT8 ? LANES : LANES * sizeof(float);
-        size_t bytes = (size_t)pass->source_width * (size_t)pass->source_height * pixel;
+        size_t element = plan->surfaces[pass->source].type == AUGD_UINT8 ? 1 : sizeof(float);
+        size_t bytes =
+            (size_t)pass->source_width * (size_t)pass->source_height * (size_t)pass->read_lanes * element;
         repacked = bytes > repacked ? bytes : repacked;
     }
     return scratch + repacked;
@@ -90,14 +93,9 @@ size_t cpu_working_bytes(const struct plan *plan) {
 
 static bool allocate_scratch(struct blocks *blocks, const struct surface *surface,
                              struct bound_surface *bound) {
-    bool padded = bound->warped && surface->channels > 2 && surface->channels <= LANES;
-    void *data = blocks_take(blocks, scratch_bytes(surface, padded));
-    // Bytes are resampled a pixel at a time, floats a plane at a time.
-    bool interleaved = padded || (surface->type == AUGD_UINT8 && surface->channels <= LANES);
-    bound->tensor = tensor_packed(data, surface->type, surface->height, surface->width,
-                                  padded ? LANES : surface->channels, interleaved ? AUGD_HWC : AUGD_CHW);
-    bound->tensor.channels = surface->channels;
-    return data != NULL;
+    bound->tensor = scratch_tensor(surface, bound->warped);
+    bound->tensor.data = blocks_take(blocks, tensor_bytes(&bound->tensor));
+    return bound->tensor.data != NULL;
 }
 
 static void bind_surfaces(const struct job *job, struct bound_surface *bound) {

@@ -34,8 +34,10 @@ static const float *rows_at(struct rows *rows, int y) {
         return (const float *)tensor_at(&run->source, rows->first, y, 0);
     int slot = y % rows->capacity;
     float *row = rows->ring + slot * rows->pitch * run->source.channels;
-    if (rows->held[slot] != y)
+    if (rows->held[slot] != y) {
+        prefetch_row(&run->source, rows->first, lesser(y + ROWS_AHEAD, run->source.height - 1), rows->span);
         load_row(run->workspace, &run->source, rows->first, y, rows->span, row, rows->pitch);
+    }
     rows->held[slot] = y;
     return row;
 }

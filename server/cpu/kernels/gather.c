@@ -12,11 +12,10 @@ static void pick_row(const struct run *run, const struct columns *columns, const
                      const float *row, int pitch, float *to) {
     int reach = columns->reach, width = run->width;
     for (int lane = 0; lane < run->source.channels; lane++, row += pitch, to += LANE_PITCH) {
-        vint fill = (vint){0} + (int32_t)float_bits(run->pass->fill[lane]);
+        float fill = run->pass->fill[lane];
         for (int x = 0; x < width; x += VECTOR) {
-            vint picked = (vint)pick(row + columns->base[x / VECTOR], load_ints(columns->index + x), reach);
-            vint mask = load_ints(outside + x);
-            store_ints(to + x, (picked & ~mask) | (fill & mask));
+            vfloat picked = pick(row + columns->base[x / VECTOR], load_ints(columns->index + x), reach);
+            store_floats(to + x, fill_where(load_ints(outside + x), fill, picked));
         }
     }
 }
@@ -40,6 +39,9 @@ bool read_gather(struct run *run) {
     }
     for (int y = 0, loaded = -1; y < pass->height; y++) {
         float *to = next_row(run);
+        if (!run->source_is_scratch && y + ROWS_AHEAD < pass->height && rows[y + ROWS_AHEAD].i >= 0)
+            prefetch_row(&run->source, plain ? starts[0].i : columns.first, rows[y + ROWS_AHEAD].i,
+                         plain ? run->width : columns.span);
         if (rows[y].i < 0) {
             for (int lane = 0; lane < pass->read_lanes; lane++)
                 fill_floats(to + lane * LANE_PITCH, pass->fill[lane], whole_vectors(run->width));

@@ -63,7 +63,7 @@ FUNCTION void separate_as(int step, int lanes, const float *restrict from, int c
     }
 }
 
-void separate(int step, int lanes, const float *from, int count, float *to, ptrdiff_t pitch) {
+static void separate(int step, int lanes, const float *from, int count, float *to, ptrdiff_t pitch) {
     if (step == 3 && lanes == 3)
         separate_as(3, 3, from, count, to, to + pitch, to + 2 * pitch, NULL);
     else if (step == 4 && lanes == 3)
@@ -118,38 +118,19 @@ void load_row(struct workspace *workspace, const struct augd_tensor *from, int x
     }
 }
 
-static void pad_byte_pixels(const struct augd_tensor *from, int y, uint8_t *restrict to) {
-    const uint8_t *row = tensor_at(from, 0, y, 0);
-    int x = 0, width = from->width;
-    if (from->channels == 3 && is_interleaved(from, 3))
-        for (; x + VECTOR <= width; x += VECTOR)
-            store_ints(to + LANES * x, load_triples(row + 3 * x));
-    // A missing channel repeats the last one, which keeps these loops free of branches.
-    const uint8_t *lane[LANES];
-    for (int i = 0; i < LANES; i++)
-        lane[i] = row + lesser(i, from->channels - 1) * from->channel_stride;
-    ptrdiff_t stride = from->pixel_stride;
-    for (; x < width; x++) {
-        uint32_t pixel = 0;
-        for (int i = 0; i < LANES; i++)
-            pixel |= (uint32_t)lane[i][stride == 1 ? x : x * stride] << 8 * i;
-        memcpy(to + LANES * x, &pixel, sizeof pixel);
-    }
-}
-
 bool repack_source(struct run *run) {
     const struct augd_tensor *from = &run->source;
     struct workspace *workspace = run->workspace;
     enum augd_type type = from->type == AUGD_UINT8 ? AUGD_UINT8 : AUGD_FLOAT32;
-    struct destination to = {tensor_packed(NULL, type, from->height, from->width, LANES, AUGD_HWC),
-                             .padded = true};
+    struct destination to = {
+        .tensor = tensor_packed(NULL, type, from->height, from->width, from->channels, AUGD_HWC)};
     to.tensor.data = run->repacked = blocks_take(&workspace->blocks, tensor_bytes(&to.tensor));
     if (!run->repacked)
         return false;
-    to.tensor.channels = from->channels;
     for (int y = 0; y < from->height; y++) {
-        if (type == AUGD_UINT8) {
-            pad_byte_pixels(from, y, tensor_at(&to.tensor, 0, y, 0));
+        prefetch_row(from, 0, lesser(y + ROWS_AHEAD, from->height - 1), from->width);
+        if (type == AUGD_UINT8 && is_interleaved(from, from->channels)) {
+            memcpy(tensor_at(&to.tensor, 0, y, 0), tensor_at(from, 0, y, 0), (size_t)to.tensor.row_stride);
             continue;
         }
         for (int x = 0; x < from->width; x += TILE_WIDTH) {

@@ -67,7 +67,6 @@ static void bind_target(struct run *run) {
     struct augd_tensor view = lanes_of(&target->tensor, window, pass->target_channel, pass->store_lanes);
     run->target = (struct destination){
         .tensor = view,
-        .padded = view.channels == target->tensor.channels && is_interleaved(&view, LANES),
         .streamed = !target->scratch && tensor_bytes(&view) >= STREAMED_BYTES,
     };
 }

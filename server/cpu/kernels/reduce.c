@@ -14,8 +14,9 @@ static void add_mean(const float *values, int count, union word *total) {
     uint64_t sum = 0;
     for (int done = 0; done < count; done += TERMS_A_WORD) {
         uint part = 0;
-        for (int i = done; i < lesser(count, done + TERMS_A_WORD); i++)
-            part += mean_term(values[i]);
+        int length = lesser(count - done, TERMS_A_WORD);
+        for (int i = 0; i < length; i++)
+            part += mean_term(values[done + i]);
         sum += part;
     }
     add_wide(total, sum);

@@ -1,9 +1,10 @@
 // READ_RESAMPLE_FIXED: the resize of uint8 images. Goes down the bytes as they lie, into a row of 16-bit
 // interleaved pixels, and then across that row with a whole pixel in each quarter-vector.
+#include "server/cpu/kernels/quarters.h"
 #include "server/cpu/kernels/run.h"
 #include "shaders/convert.h"
 
-enum { MOST_PAIRS = FIXED_MAX_TAPS / 2, ROWS_AHEAD = 3 };
+enum { MOST_PAIRS = FIXED_MAX_TAPS / 2 };
 
 // One output row's source rows and weights. An odd last tap repeats its row, with a weight of 0.
 struct row_taps {
@@ -27,8 +28,7 @@ FUNCTION int tap_weight(int32_t pair, int tap) {
 static void down_plain(const struct row_taps *taps, ptrdiff_t offset, int count, int16_t *restrict to) {
     enum { CHUNK = 256 };
     for (int done = 0; done < count; done += CHUNK) {
-        int length = lesser(CHUNK, count - done), sums[CHUNK];
-        memset(sums, 0, (size_t)length * sizeof *sums);
+        int length = lesser(CHUNK, count - done), sums[CHUNK] = {0};
         for (int tap = 0; tap < 2 * taps->pairs; tap++) {
             int16_t weight = (int16_t)tap_weight(taps->weights[tap / 2], tap);
             for (int i = 0; i < length; i++)
@@ -75,8 +75,6 @@ typedef __m512i vraw;
 typedef __m256i vraw;
 #define INTRINSIC(name) _mm256_##name
 #endif
-
-enum { QUARTERS = VECTOR / 4 };
 
 FUNCTION vint multiply_pairs(vraw values, vint weights) {
     return (vint)INTRINSIC(madd_epi16)(values, (vraw)weights);
@@ -131,8 +129,8 @@ static void down(const struct row_taps *taps, ptrdiff_t offset, int count, int16
 }
 
 // VECTOR outputs are summed in four vectors; this is the output in a quarter of one of them.
-FUNCTION int output_in(int vector, int quarter) {
-    return VECTOR == 16 ? 4 * vector + quarter : vector + 4 * quarter;
+FUNCTION int output_in(int vector, int part) {
+    return VECTOR == 16 ? 4 * vector + part : vector + 4 * part;
 }
 
 static size_t across_words(const struct across *across) {
@@ -159,15 +157,15 @@ static void prepare_across(struct across *across) {
         for (int vector = 0; vector < 4; vector++, to += (1 + across->pairs) * VECTOR) {
             int32_t *four = across->offsets + first + 4 * vector;
             int base = across->near ? lesser(lesser(four[0], four[1]), lesser(four[2], four[3])) : 0;
-            for (int quarter = 0; quarter < QUARTERS; quarter++) {
-                int x = first + output_in(vector, quarter);
+            for (int part = 0; part < QUARTERS; part++) {
+                int x = first + output_in(vector, part);
                 for (int lane = 0; across->near && lane < 4; lane++)
-                    to[4 * quarter + lane] = (four[quarter] - base + lane) * 0x10001 + (step << 16);
+                    to[4 * part + lane] = (four[part] - base + lane) * 0x10001 + (step << 16);
                 for (int pair = 0; pair < across->pairs; pair++) {
                     int32_t weights =
                         across->weights[pair * across->table_width + lesser(x, across->width - 1)].i;
                     for (int lane = 0; lane < 4; lane++)
-                        to[(1 + pair) * VECTOR + 4 * quarter + lane] = weights;
+                        to[(1 + pair) * VECTOR + 4 * part + lane] = weights;
                 }
             }
             if (across->near)
@@ -194,6 +192,7 @@ FUNCTION vraw load_pairs(bool near, const int16_t *row, const int32_t *offsets, 
 }
 
 FUNCTION void store_lanes(const vint sums[4], int lanes, float *to) {
+    vint planes[LANES];
 #if VECTOR == 16
     vint first_two[2], last_two[2];
     for (int i = 0; i < 2; i++) {
@@ -202,21 +201,17 @@ FUNCTION void store_lanes(const vint sums[4], int lanes, float *to) {
         last_two[i] = __builtin_shufflevector(sums[2 * i], sums[2 * i + 1], 2, 6, 10, 14, 18, 22, 26, 30, 3,
                                               7, 11, 15, 19, 23, 27, 31);
     }
-#define EVEN_LANE(two) _mm512_shuffle_i64x2((vraw)(two)[0], (vraw)(two)[1], 0x44)
-#define ODD_LANE(two) _mm512_shuffle_i64x2((vraw)(two)[0], (vraw)(two)[1], 0xee)
-#else
-    vraw first_two[2], last_two[2];
     for (int i = 0; i < 2; i++) {
-        first_two[i] = _mm256_unpacklo_epi32((vraw)sums[2 * i], (vraw)sums[2 * i + 1]);
-        last_two[i] = _mm256_unpackhi_epi32((vraw)sums[2 * i], (vraw)sums[2 * i + 1]);
+        const vint *two = i ? last_two : first_two;
+        planes[2 * i] = (vint)_mm512_shuffle_i64x2((vraw)two[0], (vraw)two[1], 0x44);
+        planes[2 * i + 1] = (vint)_mm512_shuffle_i64x2((vraw)two[0], (vraw)two[1], 0xee);
     }
-#define EVEN_LANE(two) _mm256_unpacklo_epi64((two)[0], (two)[1])
-#define ODD_LANE(two) _mm256_unpackhi_epi64((two)[0], (two)[1])
+#else
+    transpose_quarters(sums, planes);
 #endif
-    vraw planes[LANES] = {EVEN_LANE(first_two), ODD_LANE(first_two), EVEN_LANE(last_two), ODD_LANE(last_two)};
     for (int lane = 0; lane < lanes; lane++)
         store_floats(to + lane * LANE_PITCH,
-                     __builtin_convertvector((vint)planes[lane] >> FIXED_RESULT_SHIFT, vfloat));
+                     __builtin_convertvector(planes[lane] >> FIXED_RESULT_SHIFT, vfloat));
 }
 
 FUNCTION void across_vectors(bool near, int pairs, int lanes, const struct across *restrict across,
@@ -227,7 +222,7 @@ FUNCTION void across_vectors(bool near, int pairs, int lanes, const struct acros
     const int32_t *spread = across->spread;
     for (int x = 0; x < across->width; x += VECTOR) {
         vint sums[4] = {{0}};
-#pragma GCC unroll 4
+        UNROLLED
         for (int vector = 0; vector < 4; vector++, spread += (1 + pairs) * VECTOR) {
             vraw shuffle = (vraw)(near ? load_ints(spread) : within);
             for (int pair = 0; pair < pairs; pair++) {
@@ -274,8 +269,7 @@ static void find_row_taps(const struct run *run, int first, int y, struct row_ta
     }
 }
 
-// The source is cold, and the rows of a crop are too short for the hardware to see coming.
-static void prefetch_rows(const struct run *run, int first, int bytes, int planes, int y) {
+static void prefetch_rows(const struct run *run, int first, int span, int y) {
     const struct pass *pass = run->pass;
     if (y + ROWS_AHEAD >= pass->height)
         return;
@@ -283,10 +277,8 @@ static void prefetch_rows(const struct run *run, int first, int bytes, int plane
     int advance = starts[0].i - starts[-1].i,
         fresh = lesser(advance < 0 ? -advance : advance, pass->row_taps);
     int top = starts[0].i + (advance > 0 ? pass->row_taps - fresh : 0);
-    for (int plane = 0; plane < planes; plane++)
-        for (int row = top; row < top + fresh; row++)
-            for (int at = 0; at < bytes; at += CACHE_LINE)
-                __builtin_prefetch(tensor_at(&run->source, first, row, plane) + at);
+    for (int row = top; row < top + fresh; row++)
+        prefetch_row(&run->source, first, row, span);
 }
 
 static void interleave_planes(const int16_t *restrict planes, int pitch, int count, int16_t *restrict to) {
@@ -331,7 +323,7 @@ bool read_resample_fixed(struct run *run) {
     for (int y = 0; y < pass->height; y++) {
         struct row_taps taps;
         find_row_taps(run, first, y, &taps);
-        prefetch_rows(run, first, bytes, planar ? source->channels : 1, y);
+        prefetch_rows(run, first, span, y);
         if (planar) {
             for (int lane = 0; lane < source->channels; lane++)
                 down(&taps, lane * source->channel_stride, bytes, planes + lane * pitch);

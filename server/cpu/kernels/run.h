@@ -16,13 +16,11 @@
 #define reduce_strip AT_LEVEL(reduce_strip)
 #define load_row AT_LEVEL(load_row)
 #define store_row AT_LEVEL(store_row)
-#define separate AT_LEVEL(separate)
 #define repack_source AT_LEVEL(repack_source)
 #define value_range AT_LEVEL(value_range)
 
 struct destination {
     struct augd_tensor tensor;
-    bool padded;   // pixels are four channels wide, and those beyond the tensor's own hold nothing
     bool streamed; // stores bypass the cache
 };
 
@@ -74,9 +72,7 @@ void load_row(struct workspace *workspace, const struct augd_tensor *from, int x
 // `count` is at most TILE_WIDTH and may run on through following rows that have no gap between them.
 void store_row(struct workspace *workspace, const float *from, const struct destination *to, int x, int y,
                int count);
-// Splits pixels of `step` floats into `lanes` planes.
-void separate(int step, int lanes, const float *from, int count, float *to, ptrdiff_t pitch);
-// Replaces the run's source with a copy of four-channel pixels, uint8 if it was and else float32.
+// Replaces the run's source with a packed HWC copy, uint8 if it was and else float32.
 bool repack_source(struct run *run);
 bool value_range(struct workspace *workspace, const struct augd_tensor *tensor, float *low, float *high);
 
@@ -88,6 +84,16 @@ FUNCTION bool is_interleaved(const struct augd_tensor *tensor, int channels_a_pi
 
 FUNCTION bool is_planar(const struct augd_tensor *tensor) {
     return tensor->pixel_stride == (ptrdiff_t)type_size(tensor->type);
+}
+
+// Inputs are cold, and the rows of a crop are too short for the hardware to see coming.
+enum { ROWS_AHEAD = 4 };
+
+FUNCTION void prefetch_row(const struct augd_tensor *tensor, int x, int y, int count) {
+    if (tensor->pixel_stride > CACHE_LINE)
+        return;
+    for (int plane = 0; plane < (is_planar(tensor) ? tensor->channels : 1); plane++)
+        prefetch(tensor_at(tensor, x, y, plane), count * tensor->pixel_stride + CACHE_LINE - 1);
 }
 
 FUNCTION struct augd_tensor lanes_of(const struct augd_tensor *tensor, struct rect window, int channel,

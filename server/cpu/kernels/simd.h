@@ -1,6 +1,8 @@
 // Vectors of the instruction set being compiled, and the few operations that C cannot spell.
 #pragma once
 
+#include <stddef.h>
+
 #include "shaders/dialect.h"
 
 #if defined(__AVX512BW__)
@@ -23,8 +25,14 @@ enum { VECTOR_BYTES = 4 * VECTOR, CACHE_LINE = 64 };
 typedef float vfloat __attribute__((vector_size(VECTOR_BYTES)));
 typedef int32_t vint __attribute__((vector_size(VECTOR_BYTES)));
 
-// In a loop, stops the compiler from vectorising what plain loads and stores do faster.
-#define KEEP_SCALAR() __asm__ volatile("")
+// Keeps small arrays of vectors in registers. Sanitizers' checks leave loops that cannot be unrolled.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define UNROLLED
+#else
+#define UNROLLED _Pragma("GCC unroll 4")
+#endif
+// Loading a stored vector's elements is faster than the extractions that a compiler would put in its place.
+#define FROM_MEMORY(array) __asm__("" : "+m"(array))
 
 FUNCTION int whole_vectors(int count) {
     return (count + VECTOR - 1) & -VECTOR;
@@ -54,6 +62,28 @@ FUNCTION void store_floats(void *to, vfloat vector) {
 
 FUNCTION void store_ints(void *to, vint vector) {
     store_floats(to, (vfloat)vector);
+}
+
+FUNCTION bool any_negative(vint vector) {
+#if VECTOR == 16
+    return _mm512_movepi32_mask((__m512i)vector) != 0;
+#elif VECTOR == 8
+    return _mm256_movemask_ps((__m256)vector) != 0;
+#else
+    return (vector[0] | vector[1] | vector[2] | vector[3]) < 0;
+#endif
+}
+
+// Each element of `mask` is all ones or all zeros.
+FUNCTION vfloat fill_where(vint mask, float fill, vfloat values) {
+    return (vfloat)(((vint)values & ~mask) | (mask & (int32_t)float_bits(fill)));
+}
+
+FUNCTION void prefetch(const uint8_t *start, ptrdiff_t bytes) {
+    for (ptrdiff_t at = 0; at < bytes; at += CACHE_LINE) {
+        __builtin_prefetch(start + at);
+        __asm__ volatile(""); // GCC drops a loop that only prefetches
+    }
 }
 
 // Bypasses the cache where it can; `to` is aligned to a vector.

@@ -66,33 +66,26 @@ static void store_packed(const struct destination *to, const float *from, int co
         narrow(type, from, count, start, (ptrdiff_t)type_size(type));
 }
 
-// Channels beyond `lanes` are zero.
-FUNCTION void interleave_as(int step, int lanes, const float *restrict from, int count, float *restrict to) {
+FUNCTION void interleave_as(int lanes, const float *restrict from, int count, float *restrict to) {
     for (int i = 0; i < count; i++)
-        for (int lane = 0; lane < step; lane++)
-            to[step * i + lane] = lane < lanes ? from[lane * LANE_PITCH + i] : 0;
+        for (int lane = 0; lane < lanes; lane++)
+            to[lanes * i + lane] = from[lane * LANE_PITCH + i];
 }
 
-static void interleave(int step, int lanes, const float *from, int count, float *to) {
-    if (step == 2)
-        interleave_as(2, 2, from, count, to);
-    else if (step == 3)
-        interleave_as(3, 3, from, count, to);
-    else if (lanes < 4)
-        interleave_as(4, 3, from, count, to);
+static void interleave(int lanes, const float *from, int count, float *to) {
+    if (lanes == 2)
+        interleave_as(2, from, count, to);
+    else if (lanes == 3)
+        interleave_as(3, from, count, to);
     else
-        interleave_as(4, 4, from, count, to);
+        interleave_as(4, from, count, to);
 }
 
-static void store_byte_triples(const float *restrict from, int count, uint32_t *restrict pixels, uint8_t *to,
-                               int step) {
+static void store_byte_triples(const float *restrict from, int count, uint32_t *restrict pixels,
+                               uint8_t *to) {
     for (int i = 0; i < whole_vectors(count); i++)
         pixels[i] = to_uint8(from[i]) | to_uint8(from[LANE_PITCH + i]) << 8 |
                     to_uint8(from[2 * LANE_PITCH + i]) << 16;
-    if (step == LANES) {
-        memcpy(to, pixels, (size_t)count * LANES);
-        return;
-    }
     for (int next = 0; next < count; next += VECTOR) {
         int i = lesser(next, count - VECTOR);
         store_triples(to + 3 * i, load_ints(pixels + i));
@@ -103,18 +96,18 @@ void store_row(struct workspace *workspace, const float *from, const struct dest
                int count) {
     const struct augd_tensor *tensor = &to->tensor;
     uint8_t *start = tensor_at(tensor, x, y, 0);
-    int lanes = tensor->channels, step = to->padded ? LANES : lanes;
+    int lanes = tensor->channels;
     if (is_planar(tensor)) {
         for (int lane = 0; lane < lanes; lane++)
             store_packed(to, from + lane * LANE_PITCH, count, start + lane * tensor->channel_stride);
-    } else if (!is_interleaved(tensor, step)) {
+    } else if (!is_interleaved(tensor, lanes)) {
         for (int lane = 0; lane < lanes; lane++)
             narrow(tensor->type, from + lane * LANE_PITCH, count, start + lane * tensor->channel_stride,
                    tensor->pixel_stride);
     } else if (tensor->type == AUGD_UINT8 && lanes == 3 && count >= VECTOR) {
-        store_byte_triples(from, count, (uint32_t *)workspace->indices, start, step);
+        store_byte_triples(from, count, (uint32_t *)workspace->indices, start);
     } else {
-        interleave(step, lanes, from, whole_vectors(count), workspace->flat);
-        store_packed(to, workspace->flat, count * step, start);
+        interleave(lanes, from, whole_vectors(count), workspace->flat);
+        store_packed(to, workspace->flat, count * lanes, start);
     }
 }

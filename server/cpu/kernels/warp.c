@@ -1,34 +1,45 @@
-// READ_WARP. Positions are found a vector at a time; taps are then fetched a whole pixel at a time, which is
-// several times faster than gathering each channel.
+// READ_WARP. Taps are fetched a whole pixel at a time (for bytes, a whole row of taps) from an interleaved
+// source, which is several times faster than gathering each channel.
 #include "shaders/warp.h"
+#include "server/cpu/kernels/quarters.h"
 #include "server/cpu/kernels/run.h"
 
-enum {
-    CHUNK = 256,
-    MOST_TAPS = 4,
-    OUTSIDE = INT32_MIN / 2
-}; // a row plus a column is negative if either is OUTSIDE
+// A row's offset plus a column's is negative if either is OUTSIDE.
+enum { CHUNK = 256, MOST_TAPS = 4, OUTSIDE = INT32_MIN / 2 };
 
-// One axis of a chunk of output pixels.
-struct axis {
-    alignas(CACHE_LINE) float position[CHUNK];
-    float weight[3][CHUNK];        // the fraction, or the three cubic weights
-    int32_t tap[MOST_TAPS][CHUNK]; // in pixels from the source's first
+// A piece of an output row. Index 0 is across and 1 is down.
+struct chunk {
+    alignas(CACHE_LINE) float position[2][CHUNK];
+    float weight[2][3][CHUNK]; // the fraction, or the three cubic weights
+    int32_t first[2][CHUNK];   // the first tap
+    int32_t offset[CHUNK];     // of that tap, in elements; negative if any tap is outside
+};
+
+// What the kernels are specialised on, and then what they only read.
+struct sampler {
+    int taps, lanes, step; // step: elements a pixel
+    bool bytes;
+    const uint8_t *pixels;
+    int row_step, size[2], border;
+    const float *fill;
 };
 
 static void find_positions(struct run *run, int left, int y, int count, float *restrict xs,
                            float *restrict ys) {
     const struct pass *pass = run->pass;
+    int whole = whole_vectors(count);
     float m[9], row = (float)y;
     memcpy(m, run->words + pass->matrix_at, sizeof m);
-    for (int i = 0; i < whole_vectors(count); i++) {
+    for (int i = 0; i < whole; i++) {
         xs[i] = warp_row((float)(left + i), row, m[0], m[1], m[2]);
         ys[i] = warp_row((float)(left + i), row, m[3], m[4], m[5]);
     }
-    for (int i = 0; i < (pass->perspective ? whole_vectors(count) : 0); i++) {
-        float depth = warp_depth(warp_row((float)(left + i), row, m[6], m[7], m[8]));
-        xs[i] *= depth;
-        ys[i] *= depth;
+    if (pass->perspective) {
+        for (int i = 0; i < whole; i++) {
+            float depth = warp_depth(warp_row((float)(left + i), row, m[6], m[7], m[8]));
+            xs[i] *= depth;
+            ys[i] *= depth;
+        }
     }
     if (pass->displacement == NO_SURFACE)
         return;
@@ -37,153 +48,203 @@ static void find_positions(struct run *run, int left, int y, int count, float *r
     struct strip *shifts = &run->workspace->operand;
     load_row(run->workspace, &field, left + pass->origin_x, y + pass->origin_y, count, shifts->lane[0],
              LANE_PITCH);
-    for (int i = 0; i < whole_vectors(count); i++) {
+    for (int i = 0; i < whole; i++) {
         xs[i] += shifts->lane[0][i];
         ys[i] += shifts->lane[1][i];
     }
 }
 
-FUNCTION void find_taps_as(int taps, int border, struct axis *restrict axis, int size, int stride,
-                           int count) {
-    for (int i = 0; i < whole_vectors(count); i++) {
-        float position = warp_hold(axis->position[i]), whole = round_down(position),
-              fraction = position - whole;
-        int first = taps == 1 ? warp_nearest(position) : (int)whole - (taps - 2) / 2;
-        for (int k = 0; k < taps; k++) {
-            int index = border_index(first + k, size, border);
-            axis->tap[k][i] = index < 0 ? OUTSIDE : index * stride;
-        }
-        if (taps == 2)
-            axis->weight[0][i] = fraction;
-        if (taps == 4) {
-            axis->weight[0][i] = cubic_weight(-1, fraction);
-            axis->weight[1][i] = cubic_weight(1, fraction);
-            axis->weight[2][i] = cubic_weight(2, fraction);
-        }
+FUNCTION int find_first_tap(int taps, struct chunk *chunk, int axis, int i) {
+    float position = warp_hold(chunk->position[axis][i]), fraction = position - round_down(position);
+    if (taps == 2)
+        chunk->weight[axis][0][i] = fraction;
+    if (taps == 4) {
+        chunk->weight[axis][0][i] = cubic_weight(-1, fraction);
+        chunk->weight[axis][1][i] = cubic_weight(1, fraction);
+        chunk->weight[axis][2][i] = cubic_weight(2, fraction);
     }
+    return chunk->first[axis][i] =
+               taps == 1 ? warp_nearest(position) : floor_to_int(position) - (taps - 2) / 2;
 }
 
-FUNCTION void find_taps(int taps, int border, struct axis *axis, int size, int stride, int count) {
-    if (border == BORDER_FILL)
-        find_taps_as(taps, BORDER_FILL, axis, size, stride, count);
-    else if (border == BORDER_EDGE || size == 1)
-        find_taps_as(taps, BORDER_EDGE, axis, size, stride, count);
-    else if (border == BORDER_REFLECT)
-        find_taps_as(taps, BORDER_REFLECT, axis, size, stride, count);
-    else
-        find_taps_as(taps, BORDER_SYMMETRIC, axis, size, stride, count);
-}
-
-FUNCTION float mix_taps(int taps, const float *tap, const struct axis *axis, int i) {
-    if (taps == 4)
-        return cubic_mix(tap[0], tap[1], tap[2], tap[3], axis->weight[0][i], axis->weight[1][i],
-                         axis->weight[2][i]);
-    return taps == 2 ? lerp(tap[0], tap[1], axis->weight[0][i]) : tap[0];
-}
-
-// Fetches each tap as a word, then unpacks and mixes whole vectors of them.
-FUNCTION void sample_bytes(int taps, const struct run *run, const struct axis *restrict across,
-                           const struct axis *restrict down, int count, float *restrict to) {
-    alignas(CACHE_LINE) uint32_t fetched[MOST_TAPS][MOST_TAPS][CHUNK];
-    const uint8_t *pixels = run->source.data;
-    count = whole_vectors(count);
-    for (int column = 0; column < taps; column++) {
-        for (int row = 0; row < taps; row++) {
-            uint32_t *words = fetched[column][row];
-            for (int i = 0; i < count; i++)
-                words[i] = (uint32_t)greater(across->tap[column][i] + down->tap[row][i], 0);
-            for (int i = 0; i < count; i += 4)
-                for (int j = i; j < i + 4; j++) {
-                    memcpy(&words[j], pixels + (size_t)words[j] * LANES, LANES);
-                    KEEP_SCALAR();
-                }
-        }
-    }
-    for (int lane = 0; lane < run->source.channels; lane++) {
-        float fill = run->pass->fill[lane];
-        for (int i = 0; i < count; i++) {
-            float columns[MOST_TAPS];
-            for (int column = 0; column < taps; column++) {
-                float rows[MOST_TAPS];
-                for (int row = 0; row < taps; row++) {
-                    float value = (float)(int32_t)(fetched[column][row][i] >> 8 * lane & 255);
-                    rows[row] = (across->tap[column][i] | down->tap[row][i]) < 0 ? fill : value;
-                }
-                columns[column] = mix_taps(taps, rows, down, i);
-            }
-            to[lane * LANE_PITCH + i] = mix_taps(taps, columns, across, i);
-        }
-    }
-}
-
-// Mixes one pixel at a time, its four lanes side by side. The fill lies just before the source's memory.
-FUNCTION void sample_floats(int taps, const struct run *run, const float *restrict fill_pixel,
-                            const struct axis *restrict across, const struct axis *restrict down, int count,
-                            float *to) {
-    alignas(CACHE_LINE) uint32_t at[MOST_TAPS][MOST_TAPS][CHUNK];
-    alignas(CACHE_LINE) float mixed[CHUNK][LANES];
-    int corner = (int)(((const float *)run->source.data - fill_pixel) / LANES);
-    count = whole_vectors(count);
-    for (int column = 0; column < taps; column++) {
-        for (int row = 0; row < taps; row++) {
-            for (int i = 0; i < count; i++) {
-                int index = across->tap[column][i] + down->tap[row][i];
-                at[column][row][i] = index < 0 ? 0 : (uint32_t)(index + corner) * LANES;
-            }
-        }
-    }
+FUNCTION void find_taps(struct sampler from, struct chunk *restrict chunk, int count) {
+    uint columns = (uint)greater(from.size[0] - from.taps + 1, 0),
+         rows = (uint)greater(from.size[1] - from.taps + 1, 0);
     for (int i = 0; i < count; i++) {
-#pragma GCC unroll 1
-        for (int lane = 0; lane < LANES; lane++) {
-            float columns[MOST_TAPS];
-            for (int column = 0; column < taps; column++) {
-                float rows[MOST_TAPS];
-                for (int row = 0; row < taps; row++)
-                    rows[row] = (fill_pixel + at[column][row][i])[lane];
-                columns[column] = mix_taps(taps, rows, down, i);
-            }
-            mixed[i][lane] = mix_taps(taps, columns, across, i);
-        }
+        uint x = (uint)find_first_tap(from.taps, chunk, 0, i),
+             y = (uint)find_first_tap(from.taps, chunk, 1, i);
+        chunk->offset[i] =
+            (x < columns) & (y < rows) ? (int32_t)(y * (uint)from.row_step + x * (uint)from.step) : -1;
     }
-    separate(LANES, run->source.channels, mixed[0], count, to, LANE_PITCH);
 }
 
-FUNCTION void warp_tile(int taps, struct run *run, const float *fill_pixel) {
-    const struct pass *pass = run->pass;
-    int row_pixels = (int)(run->source.row_stride / run->source.pixel_stride);
-    struct axis across, down;
-    for (int y = 0; y < pass->height; y++) {
+FUNCTION vfloat mix(int taps, const vfloat *tap, const struct chunk *chunk, int axis, int i) {
+    const float(*weight)[CHUNK] = chunk->weight[axis];
+    if (taps == 4)
+        return CUBIC_MIX(tap[0], tap[1], tap[2], tap[3], load_floats(weight[0] + i),
+                         load_floats(weight[1] + i), load_floats(weight[2] + i));
+    return taps == 2 ? LERP(tap[0], tap[1], load_floats(weight[0] + i)) : tap[0];
+}
+
+FUNCTION vfloat byte_of(const vint *words, int byte) {
+    return __builtin_convertvector(words[byte / 4] >> byte % 4 * 8 & 255, vfloat);
+}
+
+FUNCTION void fetch_pixel(struct sampler from, int shift, const int32_t *offset, vfloat *lanes) {
+    vint words[4];
+    int size = from.bytes ? 1 : sizeof(float);
+    fetch_runs(from.bytes ? 1 : 4, from.pixels + (ptrdiff_t)shift * size, offset, size, words);
+    UNROLLED
+    for (int lane = 0; lane < from.lanes; lane++)
+        lanes[lane] = from.bytes ? byte_of(words, lane) : (vfloat)words[lane];
+}
+
+FUNCTION void mix_column(struct sampler from, vfloat taps[][LANES], const struct chunk *chunk, int i,
+                         int column, vfloat mixed[][MOST_TAPS]) {
+    UNROLLED
+    for (int lane = 0; lane < from.lanes; lane++) {
+        vfloat rows[MOST_TAPS];
+        UNROLLED
+        for (int row = 0; row < from.taps; row++)
+            rows[row] = taps[row][lane];
+        mixed[lane][column] = mix(from.taps, rows, chunk, 1, i);
+    }
+}
+
+FUNCTION void sample_inside(struct sampler from, const struct chunk *chunk, int i,
+                            vfloat mixed[][MOST_TAPS]) {
+    vint words[MOST_TAPS][4];
+    if (from.bytes) {
+        UNROLLED
+        for (int row = 0; row < from.taps; row++)
+            fetch_runs(from.taps, from.pixels + (ptrdiff_t)row * from.row_step, chunk->offset + i, 1,
+                       words[row]);
+    }
+    UNROLLED
+    for (int column = 0; column < from.taps; column++) {
+        vfloat taps[MOST_TAPS][LANES];
+        UNROLLED
+        for (int row = 0; row < from.taps; row++) {
+            if (!from.bytes) {
+                fetch_pixel(from, row * from.row_step + column * from.step, chunk->offset + i, taps[row]);
+                continue;
+            }
+            UNROLLED
+            for (int lane = 0; lane < from.lanes; lane++)
+                taps[row][lane] = byte_of(words[row], column * from.step + lane);
+        }
+        mix_column(from, taps, chunk, i, column, mixed);
+    }
+}
+
+FUNCTION void border_offsets_as(int border, const int32_t *restrict first, int tap, int size, int step,
+                                int32_t *restrict offsets) {
+#pragma GCC unroll 1
+    for (int i = 0; i < VECTOR; i++) {
+        int index = border_index(first[i] + tap, size, border);
+        offsets[i] = index < 0 ? OUTSIDE : index * step;
+    }
+}
+
+static vint border_offsets(int border, const int32_t *first, int tap, int size, int step) {
+    int32_t offsets[VECTOR];
+    if (border == BORDER_FILL)
+        border_offsets_as(BORDER_FILL, first, tap, size, step, offsets);
+    else if (border == BORDER_EDGE || size == 1)
+        border_offsets_as(BORDER_EDGE, first, tap, size, step, offsets);
+    else if (border == BORDER_REFLECT)
+        border_offsets_as(BORDER_REFLECT, first, tap, size, step, offsets);
+    else
+        border_offsets_as(BORDER_SYMMETRIC, first, tap, size, step, offsets);
+    return load_ints(offsets);
+}
+
+FUNCTION void sample_border(struct sampler from, const struct chunk *chunk, int i,
+                            vfloat mixed[][MOST_TAPS]) {
+    vint rows[MOST_TAPS];
+    for (int row = 0; row < from.taps; row++)
+        rows[row] = border_offsets(from.border, chunk->first[1] + i, row, from.size[1], from.row_step);
+    for (int column = 0; column < from.taps; column++) {
+        vint across = border_offsets(from.border, chunk->first[0] + i, column, from.size[0], from.step);
+        vfloat taps[MOST_TAPS][LANES] = {{{0}}};
+        for (int row = 0; row < from.taps; row++) {
+            vint outside = across + rows[row] < 0;
+            int32_t offset[VECTOR];
+            store_ints(offset, (across + rows[row]) & ~outside);
+            FROM_MEMORY(offset);
+            if (any_negative(~outside))
+                fetch_pixel(from, 0, offset, taps[row]);
+            for (int lane = 0; lane < from.lanes; lane++)
+                taps[row][lane] = fill_where(outside, from.fill[lane], taps[row][lane]);
+        }
+        mix_column(from, taps, chunk, i, column, mixed);
+    }
+}
+
+FUNCTION void warp_tile(struct sampler from, struct run *run) {
+    struct chunk chunk;
+    for (int y = 0; y < run->pass->height; y++) {
         for (int x = 0; x < run->width; x += CHUNK) {
             int count = lesser(CHUNK, run->width - x);
-            find_positions(run, run->x + x, y, count, across.position, down.position);
-            find_taps(taps, pass->border, &across, pass->source_width, 1, count);
-            find_taps(taps, pass->border, &down, pass->source_height, row_pixels, count);
-            if (run->source.type == AUGD_UINT8)
-                sample_bytes(taps, run, &across, &down, count, next_row(run) + x);
-            else
-                sample_floats(taps, run, fill_pixel, &across, &down, count, next_row(run) + x);
+            find_positions(run, run->x + x, y, count, chunk.position[0], chunk.position[1]);
+            find_taps(from, &chunk, whole_vectors(count));
+            float *to = next_row(run) + x;
+            for (int i = 0; i < count; i += VECTOR) {
+                vfloat mixed[LANES][MOST_TAPS];
+                if (any_negative(load_ints(chunk.offset + i)))
+                    sample_border(from, &chunk, i, mixed);
+                else
+                    sample_inside(from, &chunk, i, mixed);
+                UNROLLED
+                for (int lane = 0; lane < from.lanes; lane++)
+                    store_floats(to + lane * LANE_PITCH + i, mix(from.taps, mixed[lane], &chunk, 0, i));
+            }
         }
         row_done(run);
     }
 }
 
-bool read_warp(struct run *run) {
+FUNCTION void warp_as(bool bytes, int lanes, int step, struct run *run) {
     const struct pass *pass = run->pass;
-    enum augd_type type = run->source.type;
-    bool ready = run->repacked ||
-                 (run->source_is_scratch && pass->source_channel == 0 &&
-                  is_interleaved(&run->source, LANES) && (type == AUGD_UINT8 || type == AUGD_FLOAT32));
+    struct sampler from = {.lanes = lanes,
+                           .step = step,
+                           .bytes = bytes,
+                           .pixels = run->source.data,
+                           .row_step = (int)(run->source.row_stride / (bytes ? 1 : (int)sizeof(float))),
+                           .size = {pass->source_width, pass->source_height},
+                           .border = pass->border,
+                           .fill = pass->fill};
+    if (pass->sampling == FILTER_NEAREST) {
+        from.taps = 1;
+        warp_tile(from, run);
+    } else if (pass->sampling == FILTER_BILINEAR) {
+        from.taps = 2;
+        warp_tile(from, run);
+    } else {
+        from.taps = 4;
+        warp_tile(from, run);
+    }
+}
+
+bool read_warp(struct run *run) {
+    const struct augd_tensor *source = &run->source;
+    bool bytes = source->type == AUGD_UINT8;
+    // Fetches run a little past a pixel, which only scratch memory allows.
+    bool ready = run->source_is_scratch && (bytes || source->type == AUGD_FLOAT32) &&
+                 is_interleaved(source, source->channels);
     if (!ready && !repack_source(run))
         return false;
-    float *fill_pixel =
-        (float *)(run->repacked ? run->repacked : run->surfaces[pass->source].tensor.data) - LANES;
-    memcpy(fill_pixel, pass->fill, sizeof pass->fill);
-
-    if (pass->sampling == FILTER_NEAREST)
-        warp_tile(1, run, fill_pixel);
-    else if (pass->sampling == FILTER_BILINEAR)
-        warp_tile(2, run, fill_pixel);
+    // Spare lanes cost little and are never used.
+    int step = source->channels;
+    if (bytes && step == 1)
+        warp_as(true, 1, 1, run);
+    else if (bytes && step == 3)
+        warp_as(true, 3, 3, run);
+    else if (bytes)
+        warp_as(true, LANES, step, run);
+    else if (step < LANES)
+        warp_as(false, 3, step, run);
     else
-        warp_tile(4, run, fill_pixel);
+        warp_as(false, LANES, LANES, run);
     return true;
 }
