@@ -72,10 +72,8 @@ void sched_cancel(struct order *order) {
 }
 
 void order_expire(struct order *order) {
-    struct augd_error error;
-    fail(&error, AUGD_TIMED_OUT, "the request was not done within its deadline of %d ms",
-         order->work.asked.request->asked.deadline_ms);
-    order_stop(order, &error);
+    static const struct augd_error LATE = {AUGD_TIMED_OUT, "the request was not done by its deadline"};
+    order_stop(order, &LATE);
 }
 
 void orders_expire(struct sched *sched, int64_t now_ns) {

@@ -1,5 +1,6 @@
 // Getting an order ready to run: drawing it, and finding memory for its outputs.
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "server/sched/state.h"
 
@@ -113,10 +114,20 @@ void order_draw(struct worker *worker, struct order *order) {
     order_let_go(worker, order);
 }
 
+// Faulting a batch in by small pages would take longer than filling it.
+static void *allocate_output(size_t bytes) {
+    enum { HUGE_PAGE = 2 << 20 };
+    uint8_t *memory = aligned_alloc(BATCH_ALIGNMENT, round_up(bytes, BATCH_ALIGNMENT));
+    size_t skipped = round_up((uintptr_t)memory, HUGE_PAGE) - (uintptr_t)memory;
+    if (memory && bytes >= skipped + HUGE_PAGE)
+        madvise(memory + skipped, (bytes - skipped) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+    return memory;
+}
+
 void order_allocate(struct worker *worker, struct order *order) {
     struct work *work = &order->work;
     hold(worker, order);
-    order->own_output = aligned_alloc(BATCH_ALIGNMENT, round_up(work->output_bytes, BATCH_ALIGNMENT));
+    order->own_output = allocate_output(work->output_bytes);
     work->memory = (struct output_memory){.base = order->own_output, .size = work->output_bytes};
     if (order->own_output && work->asked.kind == ORDER_AUGMENT)
         units_place(work);

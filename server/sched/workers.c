@@ -141,14 +141,17 @@ static void free_tools(struct worker *worker) {
     arena_free(&worker->scratch);
 }
 
+static size_t kept_bytes(const struct sched *sched) {
+    return sched->ledger.limit / KEPT_FRACTION / (size_t)sched->devices.threads;
+}
+
 static bool start_worker(struct sched *sched, struct worker *worker, struct augd_error *error) {
-    *worker =
-        (struct worker){.sched = sched,
-                        .tools = {.cpu = cpu_create(sched->level),
-                                  .decoder = decoder_create(sched->cache),
-                                  .recipes.unpack = sched->hooks.unpack_recipe,
-                                  .kept_bytes = sched->ledger.limit / KEPT_FRACTION / sched->devices.threads},
-                        .tidy_ns = NEVER};
+    *worker = (struct worker){.sched = sched,
+                              .tools = {.cpu = cpu_create(sched->level),
+                                        .decoder = decoder_create(sched->cache),
+                                        .recipes.unpack = sched->hooks.unpack_recipe,
+                                        .kept_bytes = kept_bytes(sched)},
+                              .tidy_ns = NEVER};
     if (!worker->tools.cpu || !worker->tools.decoder)
         return fail_no_memory(error);
     sem_init(&worker->wake, 0, 0);
@@ -160,7 +163,16 @@ static bool start_worker(struct sched *sched, struct worker *worker, struct augd
     return code == 0 || fail(error, AUGD_UNAVAILABLE, "cannot start a worker: %s", strerror(code));
 }
 
+// Left to itself, malloc lets each thread keep many freed blocks of up to 32 MiB, which no limit would cover.
+static void bound_malloc(size_t kept) {
+    enum { LEAST = 128 << 10, MOST = 32 << 20 };
+    int largest_block = kept / 2 < LEAST ? LEAST : kept / 2 > MOST ? MOST : (int)(kept / 2);
+    mallopt(M_MMAP_THRESHOLD, largest_block);
+    mallopt(M_TRIM_THRESHOLD, 2 * largest_block);
+}
+
 bool workers_start(struct sched *sched, int count, struct augd_error *error) {
+    bound_malloc(kept_bytes(sched));
     sched->workers = calloc(count, sizeof *sched->workers);
     if (!sched->workers)
         return fail_no_memory(error);

@@ -10,9 +10,9 @@
 static const char SLOW[] = "[{\"op\": \"gaussian_blur\", \"kernel_size\": 101, \"sigma\": 20},"
                            " {\"op\": \"gaussian_noise\"}, {\"op\": \"resize\", \"size\": [8, 8]}]";
 // Makes a small input slow as well.
-static const char GROWING[] = "[{\"op\": \"resize\", \"size\": [1000, 1000]}, {\"op\": \"gaussian_noise\"},"
+static const char GROWING[] = "[{\"op\": \"resize\", \"size\": [400, 400]}, {\"op\": \"gaussian_noise\"},"
                               " {\"op\": \"resize\", \"size\": [8, 8]}]";
-enum { MANY = 20000 }; // of those take a minute
+enum { MANY = 20000 }; // of those take seconds
 
 static void assert_all_returned(const struct daemon *daemon) {
     daemon_await(daemon, "queued", 0, 0);
@@ -83,10 +83,10 @@ START_TEST(a_deadline_ends_a_request_that_is_running_or_still_queued) {
     struct copies many = copies_make(MANY, 4, 4, GROWING), one = copies_make(1, 4, 4, "[]");
     struct daemon daemon = DAEMON_START("--engine", "cpu", "--threads", "1", "--memory", "4G");
     many.request.deadline_ms = one.request.deadline_ms = 30;
-    assert_request_fails(daemon.client, &many.request, AUGD_TIMED_OUT, "deadline of 30 ms");
+    assert_request_fails(daemon.client, &many.request, AUGD_TIMED_OUT, "deadline");
     many.request.deadline_ms = 0;
     augd_result *ahead = must_submit(daemon.client, &many.request);
-    assert_request_fails(daemon.client, &one.request, AUGD_TIMED_OUT, "deadline of 30 ms");
+    assert_request_fails(daemon.client, &one.request, AUGD_TIMED_OUT, "deadline");
     augd_free(ahead);
     one.request.deadline_ms = 100000;
     augd_free(must_augment(daemon.client, &one.request));

@@ -104,7 +104,7 @@ END_TEST
 START_TEST(a_bad_sample_fails_its_mixing_partner_and_no_other) {
     enum { COUNT = 8 };
     static float values[8 * 8 * 3] = {NAN};
-    struct copies copies = copies_make(COUNT, 8, 8, "[{\"op\": \"mixup\", \"pairing\": \"reverse\"}]");
+    struct copies copies = copies_make(COUNT, 8, 8, "[{\"op\": \"mixup\"}]");
     struct daemon daemon = start(_i);
     augd_result *clean = must_augment(daemon.client, &copies.request);
     ck_assert_int_eq(augd_outcome(clean, 3)->views->partners[0], 4);
