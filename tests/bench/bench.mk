@@ -1,12 +1,12 @@
 # docs/performance.md describes the benchmarks.
 BENCH_PYTHON = AUGD_BUILD=$(BUILD) PYTHONPATH=$(BUILD)/python $(PYTHON)
 
-$(BUILD)/bench/native: $(BUILD)/obj/tests/bench/native.o $(BUILD)/lib/libaugd.a
+$(BUILD)/bench/libjpeg_rate: $(BUILD)/obj/tests/bench/libjpeg_rate.o
 	@mkdir -p $(@D)
-	$(LINK) $^ $(CLIENT_LIBS) $(call package_libs,libjpeg) -o $@
+	$(LINK) $^ $(call package_libs,libjpeg) -o $@
 
 .PHONY: bench check-files
-bench: all python $(BUILD)/bench/native
+bench: all python $(BUILD)/bench/libjpeg_rate
 	$(if $(PHOTOS),,$(error Name a folder of JPEG photos: make bench PHOTOS=folder))
 	@$(BENCH_PYTHON) tests/bench/bench.py "$(PHOTOS)" $(BENCH_FLAGS)
 

@@ -1,4 +1,4 @@
-"""Prints the rate of DALI's CPU pipeline on `basic`. A program of its own, because DALI may have its own Python.
+"""Prints the rate of DALI's CPU pipeline on `basic`. It may need a Python of its own.
 
 Usage: dali_peer.py SECONDS BATCH_SIZE FILE...
 """

@@ -41,7 +41,7 @@ def torchvision_op(name, parameters):
         "random_order": lambda: v2.RandomOrder(two),
         "views": lambda: lambda image: [step(image) for step in two],
     }
-    mixers = {"mixup": v2.MixUp, "blend": v2.MixUp, "mix": v2.MixUp, "cutmix": v2.CutMix, "paste": v2.CutMix}
+    mixers = {"mixup": v2.MixUp, "blend": v2.MixUp, "cutmix": v2.CutMix, "paste": v2.CutMix}
     on_floats = {"normalize": v2.Normalize(MEAN, STD, inplace=True), "gaussian_noise": v2.GaussianNoise()}
     if name in mixers:
         return torchvision_peers(lambda image: image, pil=False, mix=batch_mixer(mixers[name]()))

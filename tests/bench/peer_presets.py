@@ -1,4 +1,4 @@
-"""Each preset in each library that has its steps. Where a library has only a cheaper kind of step, it gets that."""
+"""Each preset in each library that has its steps. One with only a cheaper kind of step gets that."""
 
 import random
 

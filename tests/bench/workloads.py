@@ -23,7 +23,7 @@ MOVING_OPS = {
     *("crop", "center_crop", "random_crop", "pad", "pad_to", "random_zoom_out", "random_iou_crop", "rgb"),
     *("horizontal_flip", "vertical_flip", "random_horizontal_flip", "random_vertical_flip"),
     *("invert", "random_invert", "permute_channels", "random_channel_permutation", "clamp"),
-    *("erase", "random_erasing", "cutout", "cutmix", "paste", "sanitize_bounding_boxes"),
+    *("erase", "random_erasing", "cutout", "cutmix", "paste", "sanitize_bounding_boxes", "no_mix"),
 }
 OP_TARGETS = {"random_iou_crop": ["boxes"], "sanitize_bounding_boxes": ["boxes"], "region_crop": ["region"]}
 
@@ -111,7 +111,6 @@ OTHER_PARAMETERS = {
     "one_of": TWO_STEPS,
     "random_order": TWO_STEPS,
     "views": TWO_STEPS,
-    "mix": {"steps": [{"op": "blend", "partner": 0, "lambda": 0.7}]},
     "weighted_sum": {**TWO_STEPS, "weights": [0.5, 0.5]},
 }
 
