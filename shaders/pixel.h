@@ -59,7 +59,9 @@ FUNCTION real largest_of(rgb colour) {
 
 // A channel lies below the top by a share of the chroma, which depends on the hue alone.
 FUNCTION real below_top(float top, float chroma, float share) {
-    return top - chroma * clamp_to(share, 0.0f, 1.0f);
+    real channel = top - chroma * share;
+    real bottom = top - chroma;
+    return clamp_to(channel, bottom, top);
 }
 
 FUNCTION rgb step_hsv(rgb colour, float hue_shift, float saturation, float value) {

@@ -11,15 +11,17 @@ static void add_wide(union word *total, uint64_t amount) {
 }
 
 static void add_mean(const float *values, int count, union word *total) {
-    uint64_t sum = 0;
     for (int done = 0; done < count; done += TERMS_A_WORD) {
-        uint part = 0;
+        // In two loops, since GCC vectorises neither half of the fused one.
+        uint terms[TERMS_A_WORD], sum = 0;
         int length = lesser(count - done, TERMS_A_WORD);
         for (int i = 0; i < length; i++)
-            part += mean_term(values[done + i]);
-        sum += part;
+            terms[i] = mean_term(values[done + i]);
+        FROM_MEMORY(terms);
+        for (int i = 0; i < length; i++)
+            sum += terms[i];
+        add_wide(total, sum);
     }
-    add_wide(total, sum);
 }
 
 static void add_range(const float *values, int count, union word *total) {
