@@ -36,7 +36,8 @@ static void tear_down(void) {
 }
 
 static augd_server *serve(const char *listen, const char *key_file) {
-    const char *arguments[] = {"--engine", "cpu", "--listen", listen, key_file ? "--key-file" : NULL, key_file, NULL};
+    const char *arguments[] = {"--engine", "cpu", "--listen", listen, key_file ? "--key-file" : NULL,
+                               key_file,   NULL};
     augd_server *server = augd_serve(daemon_program(), arguments, &error);
     ck_assert_msg(server, "%s", error.message);
     return server;
@@ -49,7 +50,8 @@ static void crash(augd_server *server) {
 
 static void assert_refused(struct augd_options options, enum augd_status status, const char *words) {
     ck_assert_ptr_null(augd_connect(&options, &error));
-    ck_assert_msg(error.status == status && strstr(error.message, words), "got %d: %s", error.status, error.message);
+    ck_assert_msg(error.status == status && strstr(error.message, words), "got %d: %s", error.status,
+                  error.message);
 }
 
 START_TEST(the_address_comes_from_the_options_or_the_environment) {
@@ -69,9 +71,11 @@ START_TEST(a_restart_is_only_a_pause) {
     const char *key_file = _i == 2 ? key : NULL;
     augd_server *server = serve(_i ? "tcp:127.0.0.1:0" : address, key_file);
     snprintf(address, sizeof address, "%s", augd_server_address(server, 0));
-    augd_client *client = augd_connect(&(struct augd_options){.address = address, .key_file = key_file}, &error);
+    augd_client *client =
+        augd_connect(&(struct augd_options){.address = address, .key_file = key_file}, &error);
     ck_assert_msg(client, "%s", error.message);
-    augd_result *expected = must_augment(client, &copies.request), *streamed = must_submit(client, &copies.request);
+    augd_result *expected = must_augment(client, &copies.request),
+                *streamed = must_submit(client, &copies.request);
     const struct augd_outcome *early, *later;
     ck_assert_int_eq(augd_next(streamed, -1, &early, &error), AUGD_SAMPLE_READY);
     crash(server);
@@ -121,7 +125,8 @@ END_TEST
 
 START_TEST(a_wrong_key_no_key_and_a_server_without_one_all_fail) {
     augd_server *keyed = serve("tcp:127.0.0.1:0", key), *open = serve("tcp:127.0.0.1:0", NULL);
-    assert_refused((struct augd_options){augd_server_address(keyed, 0), .key_file = other_key}, AUGD_DENIED, "key");
+    assert_refused((struct augd_options){augd_server_address(keyed, 0), .key_file = other_key}, AUGD_DENIED,
+                   "key");
     assert_refused((struct augd_options){augd_server_address(keyed, 0), .key_file = ""}, AUGD_DENIED, "key");
     assert_refused((struct augd_options){augd_server_address(open, 0), .key_file = key}, AUGD_DENIED, "key");
     ck_assert(augd_server_stop(keyed) == 0 && augd_server_stop(open) == 0);
@@ -178,6 +183,7 @@ START_TEST(a_private_daemon_ends_with_its_parent_despite_forked_children) {
             pause();
         _exit(write(channel[1], pids, sizeof pids) != sizeof pids);
     }
+    close(channel[1]);
     ck_assert(read(channel[0], pids, sizeof pids) == sizeof pids);
     for (pid_t ended = 0; ended != pids[0];)
         ck_assert_int_gt(ended = wait(NULL), 0);
