@@ -71,6 +71,7 @@ union word {
 
 // Steps. Each is STEP_WORDS words: its kind, how many lanes it changes (from lane 0), and where its
 // arguments are. Arguments are floats unless marked; shaders/pixel.h has the arithmetic.
+// Those up to STEP_TABLE depend on nothing but their own lane.
 #define STEP_WORDS 3
 #define STEP_SCALE 0     // gain[4], offset[4]
 #define STEP_CLAMP 1     // low, high

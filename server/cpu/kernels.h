@@ -24,6 +24,7 @@ struct workspace {
     struct strip pixels, operand;
     alignas(64) float flat[LANES * LANE_PITCH];
     alignas(64) int32_t indices[LANE_PITCH];
+    alignas(64) float by_byte[LANES][UINT8_MAX + 1];
     struct blocks blocks;
 };
 

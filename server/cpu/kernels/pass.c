@@ -89,6 +89,7 @@ static bool run_pass(struct workspace *workspace, const struct pass *pass, union
     }
     if (pass->target != NO_SURFACE)
         bind_target(&run);
+    tabulate_steps(&run);
 
     bool done = true;
     for (run.x = 0; done && run.x < pass->width; run.x += TILE_WIDTH) {

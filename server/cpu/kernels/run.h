@@ -12,6 +12,7 @@
 #define read_resample_fixed AT_LEVEL(read_resample_fixed)
 #define read_convolve AT_LEVEL(read_convolve)
 #define read_warp AT_LEVEL(read_warp)
+#define tabulate_steps AT_LEVEL(tabulate_steps)
 #define run_steps AT_LEVEL(run_steps)
 #define reduce_strip AT_LEVEL(reduce_strip)
 #define load_row AT_LEVEL(load_row)
@@ -33,7 +34,7 @@ struct run {
     bool source_is_scratch;
     void *repacked; // holds `source` if it had to be rearranged
     struct destination target;
-    int used_lanes;
+    int used_lanes, tabulated_steps;
     int x, width;          // the tile
     int y, rows, capacity; // the strip: its first row, and how many it has and may have
 };
@@ -62,6 +63,9 @@ bool read_resample_fixed(struct run *run);
 bool read_convolve(struct run *run);
 bool read_warp(struct run *run);
 
+// Bytes have few values, so where the first steps are costly and treat each lane alone, runs them once a
+// value.
+void tabulate_steps(struct run *run);
 void run_steps(struct run *run);
 void reduce_strip(struct run *run);
 

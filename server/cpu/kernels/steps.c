@@ -2,12 +2,29 @@
 #include "server/cpu/kernels/run.h"
 #include "shaders/pixel.h"
 
+// table[level]. On AVX-512 each of a level's top three bits halves the candidates.
+FUNCTION vfloat pick_level(const float *table, vint level) {
+#if VECTOR == 16
+    vfloat candidates[8];
+    for (int i = 0; i < 8; i++)
+        candidates[i] = pick(table + 32 * i, level, 32);
+    for (int left = 4, bit = 32; left > 0; left /= 2, bit *= 2) {
+        __mmask16 upper = _mm512_test_epi32_mask((__m512i)level, _mm512_set1_epi32(bit));
+        for (int i = 0; i < left; i++)
+            candidates[i] = _mm512_mask_mov_ps(candidates[2 * i], upper, candidates[2 * i + 1]);
+    }
+    return candidates[0];
+#else
+    return pick(table, level, LEVELS);
+#endif
+}
+
 static void look_up(struct workspace *workspace, float *restrict values, const union word *table, int count) {
     int32_t *restrict levels = workspace->indices;
     for (int i = 0; i < count; i++)
         levels[i] = level_of(values[i]);
     for (int i = 0; i < count; i += VECTOR)
-        store_floats(values + i, pick(&table->f, load_ints(levels + i), LEVELS));
+        store_floats(values + i, pick_level(&table->f, load_ints(levels + i)));
 }
 
 static void run_lane_step(struct workspace *workspace, int kind, const union word *arguments, int lane,
@@ -100,11 +117,10 @@ static void blend(struct run *run, const union word *arguments, int lanes) {
                                                          workspace->operand.lane[lane][i], other_gain);
 }
 
-void run_steps(struct run *run) {
+static void run_some_steps(struct run *run, int first, int end, int count) {
     struct strip *pixels = &run->workspace->pixels;
-    int count = run->rows * run->width;
-    const union word *step = run->words + run->pass->steps_at;
-    for (int left = run->pass->step_count; left > 0; left--, step += STEP_WORDS) {
+    const union word *step = run->words + run->pass->steps_at + first * STEP_WORDS;
+    for (int left = end - first; left > 0; left--, step += STEP_WORDS) {
         int kind = step[0].i, lanes = step[1].i;
         const union word *arguments = run->words + step[2].i;
         switch (kind) {
@@ -118,4 +134,44 @@ void run_steps(struct run *run) {
                 run_lane_step(run->workspace, kind, arguments, lane, count);
         }
     }
+}
+
+static bool reads_only_bytes(const struct run *run) {
+    const struct pass *pass = run->pass;
+    bool bytes = pass->read == READ_GATHER && run->source.type == AUGD_UINT8;
+    for (int lane = 0; lane < pass->read_lanes; lane++)
+        bytes = bytes && pass->fill[lane] == round_down(clamp_to(pass->fill[lane], 0, LEVELS - 1));
+    return bytes && run->used_lanes <= pass->read_lanes;
+}
+
+void tabulate_steps(struct run *run) {
+    const union word *step = run->words + run->pass->steps_at;
+    int count = 0;
+    bool costly = false;
+    for (; count < run->pass->step_count && step->i <= STEP_TABLE; count++, step += STEP_WORDS)
+        costly = costly || step->i == STEP_POWER || step->i == STEP_TABLE;
+    if (!costly || !reads_only_bytes(run))
+        return;
+    struct workspace *workspace = run->workspace;
+    for (int lane = 0; lane < LANES; lane++)
+        for (int level = 0; level < LEVELS; level++)
+            workspace->pixels.lane[lane][level] = (float)level;
+    run_some_steps(run, 0, count, LEVELS);
+    for (int lane = 0; lane < LANES; lane++)
+        memcpy(workspace->by_byte[lane], workspace->pixels.lane[lane], sizeof workspace->by_byte[lane]);
+    run->tabulated_steps = count;
+}
+
+void run_steps(struct run *run) {
+    struct workspace *workspace = run->workspace;
+    int count = run->rows * run->width;
+    for (int lane = 0; run->tabulated_steps && lane < run->pass->read_lanes; lane++) {
+        float *values = workspace->pixels.lane[lane];
+        // The mask is for what lies past the last pixel.
+        for (int i = 0; i < count; i += VECTOR)
+            store_floats(values + i,
+                         pick_level(workspace->by_byte[lane],
+                                    __builtin_convertvector(load_floats(values + i), vint) & (LEVELS - 1)));
+    }
+    run_some_steps(run, run->tabulated_steps, run->pass->step_count, count);
 }
