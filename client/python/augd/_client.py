@@ -14,7 +14,7 @@ from ._result import Pending, Result
 
 
 class Client:
-    """Any number of threads may share one. In a forked child, or once unpickled, it connects again by itself."""
+    """Threads may share one. In a forked child, or once unpickled, it connects again by itself."""
 
     def __init__(self, address: str | None, key_file: str | None, reconnect_ms: int, shared: bool) -> None:
         self._settings = key_file, reconnect_ms, shared

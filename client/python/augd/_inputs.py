@@ -30,7 +30,7 @@ def is_pil(value: object) -> bool:
 
 
 def as_array(value: Any) -> Array:
-    return value.numpy(force=True) if is_tensor(value) else np.asarray(value)  # type: ignore[no-any-return]
+    return value.numpy(force=True) if is_tensor(value) else np.asarray(value)
 
 
 def _pil_pixels(image: Any) -> Array:

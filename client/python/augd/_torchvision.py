@@ -59,8 +59,10 @@ _OPS = {
 _NOTHING_TO_DO = ("ClampBoundingBoxes", "Identity", "PILToTensor", "ToImage", "ToPureTensor")
 _CONVERSIONS = ("ConvertImageDtype", "ToDtype", "ToPILImage", "ToTensor")
 _NESTING = {"RandomApply": "sequence", "RandomChoice": "one_of", "RandomOrder": "random_order"}
-_FILTERS = {
-    **{name: name for name in ("nearest", "bilinear", "bicubic")},
+_FILTERS: dict[str | int, str] = {
+    "nearest": "nearest",
+    "bilinear": "bilinear",
+    "bicubic": "bicubic",
     "nearest-exact": "nearest",
     0: "nearest",  # Pillow's numbers
     2: "bilinear",

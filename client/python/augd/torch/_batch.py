@@ -1,7 +1,7 @@
 """One batch, from the data set's samples to what the training loop gets."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,7 +43,7 @@ class Settings:
         return self.num_classes or len(dataset.classes)
 
 
-def _select(column: Any, rows: Sequence[int]) -> Any:
+def _select(column: Any, rows: Sequence[int] | Array) -> Any:
     return column if len(rows) == len(column) else [column[row] for row in rows]
 
 
@@ -94,7 +94,7 @@ class Batch:
             images = [image.content if type(image) is File else image for image in images]
         self._targets: dict[int, Sequence[Any]] = {}  # by column, one entry an image
         for at, column in enumerate(samples.labels):
-            if self._holds_targets(column):
+            if self._holds_targets(column, images[0]):
                 self._targets[at] = _frames_of(column, settings.frames) if settings.frames else column
                 keywords = _labels.target_keywords(self._targets[at])
                 if repeated := keywords.keys() & options.keys():
@@ -102,13 +102,13 @@ class Batch:
                 options.update(keywords)
         self._pending = settings.client.submit(images, settings.recipe, **options)
 
-    def _holds_targets(self, column: Any) -> bool:
+    def _holds_targets(self, column: Any, image: Any) -> bool:
         first = column[0]
         if self._settings.frames and isinstance(first, list | tuple) and first:
             first = first[0]
-        if isinstance(first, dict) and not self._settings.frames:
-            return any(map(_labels.targets_in, column))
-        return type(first) is not int and bool(_labels.targets_in(first))
+        if isinstance(first, Mapping):
+            return any(map(_labels.targets_in, [first] if self._settings.frames else column))
+        return _labels.is_bare_target(first, image)
 
     def _note_errors(self, result: Result) -> bool:
         """Returns whether any sample is left. Runs the batch again if a bad one took others with it."""

@@ -19,25 +19,31 @@ _KEYWORDS = {
     "region": "regions",
 }
 _TV_TENSORS = {"Mask": "masks", "BoundingBoxes": "boxes", "KeyPoints": "keypoints"}
+_SMALLEST_MASK_SIDE = 16  # below it, an array beside an encoded image is a table of some other kind
 
 
 def as_tensor(values: Array) -> torch.Tensor:
     return torch.from_numpy(values.astype(np.int32) if values.dtype == np.uint16 else values)
 
 
-def _bare_keyword(label: Any) -> str | None:
-    if keyword := _TV_TENSORS.get(type(label).__name__):
-        return keyword
-    if is_pil(label) or (getattr(label, "ndim", 0) >= 2 and as_array(label).dtype.kind in "biu"):
-        return "masks"
-    return None
+def is_bare_target(label: Any, image: Any) -> bool:
+    """An array is a mask if it has the image's size or, where only the server knows that, is large."""
+    if type(label).__name__ in _TV_TENSORS or is_pil(label):
+        return True
+    if getattr(label, "ndim", 0) < 2:
+        return False
+    sides = tuple(label.shape[-2:])
+    if is_pil(image):
+        return sides == (image.height, image.width)
+    if getattr(image, "ndim", 0) >= 2:
+        return sides in (tuple(image.shape[:2]), tuple(image.shape[-2:]))
+    return bool(min(sides) >= _SMALLEST_MASK_SIDE)
 
 
 def targets_in(label: Any) -> dict[str | None, str]:
     """Each target's key and keyword. The key is None for a label that is itself a target."""
     if not isinstance(label, Mapping):
-        keyword = _bare_keyword(label)
-        return {None: keyword} if keyword else {}
+        return {} if label is None else {None: _TV_TENSORS.get(type(label).__name__, "masks")}
     found = {key: _KEYWORDS.get(key) or _TV_TENSORS.get(type(value).__name__) for key, value in label.items()}
     targets = {key: keyword for key, keyword in found.items() if keyword}
     if len(set(targets.values())) < len(targets):

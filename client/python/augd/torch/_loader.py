@@ -128,7 +128,8 @@ class Loader:
             self.set_epoch(sampler.epoch)  # the training loop has set it there
         place = self._place = self._next
         self._next = _Place(place.epoch + 1)
-        for follower in (sampler, self.batch_sampler, self.dataset):
+        followers: tuple[Any, ...] = (sampler, self.batch_sampler, self.dataset)
+        for follower in followers:
             if hasattr(follower, "set_epoch"):
                 follower.set_epoch(place.epoch)
         self._sampler_epoch = getattr(sampler, "epoch", 0)

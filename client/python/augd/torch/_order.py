@@ -32,7 +32,8 @@ def _mix(key: Any, counters: Any) -> Array:
     bits: Array = key + (np.asarray(counters, np.uint64) + np.uint64(1)) * _GOLDEN
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> np.uint64(31))
+    bits ^= bits >> np.uint64(31)
+    return bits
 
 
 def _key(*parts: int) -> np.uint64:

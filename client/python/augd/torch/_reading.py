@@ -81,7 +81,7 @@ def _with_file_read(sample: Any) -> Any:
 
 
 class _Pickler(pickle.Pickler):
-    """Sends a tensor as its own values. Torch would give each a shared-memory file, or send its whole storage."""
+    """Sends a tensor's own values. Torch would give each a shared-memory file, or send its whole storage."""
 
     def reducer_override(self, value: Any) -> Any:
         if type(value) is torch.Tensor and value.dtype is not torch.bfloat16 and not value.is_sparse:
@@ -147,7 +147,8 @@ class Reader:
                 yield _fetch(self._dataset, ticket)
         else:
             self._handout.tickets = tickets
-            self._handout.out = out = collections.deque()
+            self._handout.out = collections.deque()
+            out = self._handout.out
             try:
                 for _, packed in self._start(self._workers, epoch):
                     yield _in_columns(out.popleft(), pickle.loads(packed))
