@@ -71,6 +71,12 @@ void chunk_finish(struct chunk *chunk, const struct run_context *context, struct
     chunk->tally.samples_failed += failed;
 }
 
+// A run of large samples reuses its working memory, since each chunk has reserved it. The engine's blocks
+// have an eighth to spare.
+void chunk_trim(const struct chunk *chunk, struct tools *tools) {
+    cpu_trim(tools->cpu, tools->kept_bytes + chunk->reserved + chunk->reserved / 8);
+}
+
 void chunk_compute(struct chunk *chunk, const struct run_context *context, struct run *run) {
     if (chunk->order->stopped) {
         run_release(context, run);
@@ -80,7 +86,7 @@ void chunk_compute(struct chunk *chunk, const struct run_context *context, struc
     bool timed = chunk->order->client->sched->devices.count;
     int64_t start_ns = timed ? clock_ns() : 0;
     bool computed = cpu_run(context->tools->cpu, &run->job);
-    cpu_trim(context->tools->cpu, context->tools->kept_bytes);
+    chunk_trim(chunk, context->tools);
     if (!computed) {
         chunk->out_of_memory = true;
         run_release(context, run);
@@ -100,6 +106,7 @@ static void run_on_cpu(struct worker *worker, struct chunk *chunk) {
                                   .scratch = &worker->scratch,
                                   .results = &chunk->results};
     worker_leave(worker);
+    chunk_trim(chunk, &worker->tools);
     chunk->out_of_memory = !run_context_init(&context, &ranges);
     for (int32_t unit = chunk->first; unit < chunk->end; unit++) {
         struct run run;

@@ -109,6 +109,7 @@ static void advance(struct worker *worker, struct flight *flight, uint64_t chang
     struct sched *sched = worker->sched;
     struct chunk *chunk = flight->chunk;
     struct device *device = chunk->device;
+    chunk_trim(chunk, &worker->tools);
     collect(flight);
     stage(flight, sched->devices.engine == ENGINE_VULKAN);
     bool was_held_up = flight->held_up, over = flight->collected == flight->count;

@@ -175,7 +175,9 @@ void order_end(struct worker *worker, struct order *order, char *json);
 // chunks.c
 void chunk_take(struct worker *worker, struct order *order);
 void chunk_hand_in(struct worker *worker, struct chunk *chunk);
-// These three are called without the lock. False if the unit has failed, or the order is stopped.
+// The rest are called without the lock. This frees the working memory that the chunk has not reserved.
+void chunk_trim(const struct chunk *chunk, struct tools *tools);
+// False if the unit has failed, or the order is stopped.
 bool chunk_prepare(struct chunk *chunk, const struct run_context *context, int32_t unit, struct run *run);
 void chunk_compute(struct chunk *chunk, const struct run_context *context, struct run *run);
 // `counter` is the engine's count of samples in the chunk's tally.

@@ -63,6 +63,7 @@ static void sleep_until_called(struct worker *worker) {
     worker->idle = true;
     LIST_INSERT_HEAD(&sched->idle, worker, link);
     worker_leave(worker);
+    cpu_trim(worker->tools.cpu, worker->tools.kept_bytes);
     if (until_ns == NEVER)
         sem_wait(&worker->wake);
     else

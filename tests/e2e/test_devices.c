@@ -1,6 +1,8 @@
 // How work is spread over the CPU and Vulkan, and what happens when a device fails.
+#include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "server/vulkan/vulkan.h"
@@ -86,6 +88,40 @@ START_TEST(under_engine_vulkan_only_what_can_never_fit_runs_on_the_cpu) {
 }
 END_TEST
 
+// The loader lists a driver again if a copy of its manifest is named too.
+static void list_lavapipe_twice(char *copy) {
+    glob_t found;
+    ck_assert_int_eq(glob("/usr/share/vulkan/icd.d/lvp_icd*.json", 0, NULL, &found), 0);
+    json_t *manifest = json_load_file(found.gl_pathv[found.gl_pathc - 1], 0, NULL);
+    int file = mkstemps(copy, strlen(".json"));
+    ck_assert_int_eq(json_dumpfd(manifest, file, 0), 0);
+    close(file);
+    char both[512];
+    snprintf(both, sizeof both, "%s:%s", found.gl_pathv[found.gl_pathc - 1], copy);
+    setenv("VK_ICD_FILENAMES", both, 1);
+    json_decref(manifest);
+    globfree(&found);
+}
+
+START_TEST(several_devices_share_the_load) {
+    struct copies copies = copies_make(100, 160, 120, RECIPE);
+    augd_result *expected = reference_result(&copies.request);
+    char manifest[] = "/tmp/augd-test-XXXXXX.json";
+    list_lavapipe_twice(manifest);
+    struct daemon daemon =
+        DAEMON_START("--engine", "vulkan", "--device", "0", "--device", "1", "--gpu-memory", "16M");
+    unsetenv("VK_ICD_FILENAMES");
+    unlink(manifest);
+    assert_served(daemon.client, &copies.request, expected);
+    ck_assert_int_eq(daemon_stat(&daemon, "samples_vulkan"), 100);
+    ck_assert_int_gt(device_stat(&daemon, "jobs"), 0);
+    ck_assert_int_lt(device_stat(&daemon, "jobs"), 100);
+    daemon_stop(&daemon);
+    augd_free(expected);
+    copies_free(&copies);
+}
+END_TEST
+
 static void survive(const char *fault) {
     struct copies copies = copies_make(24, 64, 48, RECIPE);
     augd_result *expected = reference_result(&copies.request);
@@ -162,6 +198,7 @@ Suite *test_suite(void) {
     tcase_add_test(sharing, clients_share_a_submission);
     tcase_add_test(sharing, both_engines_serve_one_request_with_the_same_bytes);
     tcase_add_loop_test(sharing, under_engine_vulkan_only_what_can_never_fit_runs_on_the_cpu, 0, 2);
+    tcase_add_test(sharing, several_devices_share_the_load);
     tcase_add_test(sharing, auto_and_require_gpu_agree_on_what_a_gpu_is);
     tcase_add_loop_test(faults, a_device_lost_at_any_call_costs_no_sample, 1, VULKAN_CALLS_PER_BATCH + 1);
     tcase_add_loop_test(faults, a_device_that_hangs_or_fails_silently_costs_no_sample, 0, 2);

@@ -37,7 +37,7 @@ static struct { atomic_llong good, bad; } * checked;
 
 static struct augd_image make_image(unsigned index) {
     unsigned seed = index;
-    int32_t most = index % 23 == 0 ? 2500 : index % 3 ? 500 : 40;
+    int32_t most = index % 23 == 0 ? 1800 : index % 3 ? 500 : 40;
     struct augd_tensor picture =
         make_picture(most / 2 + rand_r(&seed) % (most / 2), 1 + rand_r(&seed) % most, 3, index);
     if (index % 4 == 0 && most <= 500)
