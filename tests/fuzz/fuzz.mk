@@ -10,7 +10,7 @@ fuzz:
 fuzz-run: $(FUZZERS:%=fuzz-run-%)
 fuzz-run-%: $(BUILD)/fuzz_%
 	@mkdir -p $(BUILD)/corpus/$*
-	$< -max_total_time=$(FUZZ_SECONDS) -timeout=20 -verbosity=0 -artifact_prefix=$(BUILD)/$*- \
+	$< -max_total_time=$(FUZZ_SECONDS) -timeout=20 -verbosity=0 -print_funcs=0 -print_final_stats=1 -artifact_prefix=$(BUILD)/$*- \
 		$(addprefix -dict=,$(wildcard tests/fuzz/fuzz_$*.dict)) $(BUILD)/corpus/$* $(wildcard tests/fuzz/$*/)
 
 $(BUILD)/fuzz_%: $(BUILD)/obj/tests/fuzz/fuzz_%.o $(BUILD)/obj/support.a $(BUILD)/obj/server.a

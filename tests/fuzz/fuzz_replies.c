@@ -16,7 +16,7 @@ static void read_outputs(struct outputs *outputs) {
     size_t count = outputs_batch(outputs, 0, false, &first);
     if (count && tensor_bytes(&first))
         ((volatile uint8_t *)first.data)[count * tensor_bytes(&first) - 1] = 0;
-    struct reply again = {REPLY_RESULTS, .results = {outputs->outcomes, outputs->count}};
+    struct reply again = {REPLY_RESULTS, .results = {.outcomes = outputs->outcomes, .count = outputs->count}};
     again.results.memory.base = outputs->memory ? outputs->memory->bytes : NULL;
     struct packer packer = {0};
     reply_pack(&packer, &again);
@@ -34,8 +34,10 @@ static void converse(struct frames frames, size_t greeting_size) {
     struct augd_error error;
     struct job *job = calloc(1, sizeof *job);
     int ends[2];
-    if (!job || !outputs_create(&job->outputs, EXAMPLE_SAMPLES) || socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0 ||
-        !session_open(&session, &(struct augd_options){.address = "unix:/dev/null/none", .reconnect_ms = -1}, &error) ||
+    if (!job || !outputs_create(&job->outputs, EXAMPLE_SAMPLES) ||
+        socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0 ||
+        !session_open(&session, &(struct augd_options){.address = "unix:/dev/null/none", .reconnect_ms = -1},
+                      &error) ||
         !session_prepare(&session, &error))
         abort();
     session.link.socket = ends[0];
