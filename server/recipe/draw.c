@@ -43,7 +43,8 @@ bool record_op(struct draw *draw, const struct op *op, const struct argument *in
     json_t *step = json_object();
     bool failed = json_array_insert_new(draw->record, position, step) ||
                   json_object_set_new(step, "op", json_string(op->name));
-    for (int32_t i = 0; in && i < op_parameter_count(op) && !failed; i++)
+    int32_t count = in ? op_parameter_count(op) : 0;
+    for (int32_t i = 0; i < count && !failed; i++)
         if (in[i].count)
             failed = json_object_set_new(step, op->parameters[i].name,
                                          argument_to_json(in[i], op->parameters[i].domain));
@@ -78,7 +79,7 @@ static bool draw_arguments(struct draw *draw, const struct step *step, struct ar
 }
 
 bool run_step(struct draw *draw, const struct step *step) {
-    struct argument chance, drawn[MAX_PARAMETERS];
+    struct argument chance, drawn[MAX_PARAMETERS] = {0};
     value_draw(&step->chance, &unit_domain, &draw->random, NULL, &chance);
     if (!random_chance(&draw->random, chance.number))
         return true;

@@ -25,7 +25,9 @@ static const struct canvas *partner_image(struct draw *draw, double partner) {
     }
     const struct canvas *other = &draw->batch->draws[index].offered;
     if (!other->node) {
-        refuse_sample(draw, "its partner, sample %d, failed", index);
+        const struct augd_error *cause = draw->batch->draws[index].sample->error;
+        refuse_sample(draw, "it mixes with sample %d, which failed%s%s", index, cause ? ": " : "",
+                      cause ? cause->message : "");
         return NULL;
     }
     if (other->shape.channels != draw->image.shape.channels) {

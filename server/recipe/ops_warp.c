@@ -69,7 +69,7 @@ static bool affine(struct draw *draw, const struct argument *in) {
     struct shape shape = draw->image.shape;
     struct turn lean_x = exact_turn(shear.number), lean_y = exact_turn(shear.items ? item(shear, 1) : 0);
     double slope_x = lean_x.sine / lean_x.cosine, slope_y = lean_y.sine / lean_y.cosine, centre[2];
-    struct matrix unshear = {{1, slope_x, 0, slope_y, 1 + slope_x * slope_y, 0, 0, 0, 1}};
+    struct matrix unshear = {{1 + slope_x * slope_y, slope_x, 0, slope_y, 1, 0, 0, 0, 1}};
     struct matrix linear = matrix_product(unshear, matrix_turn(-angle.number, 1 / scale.number));
     centre_of(shape, in[4], centre);
     const double moved[] = {centre[0] + item(translate, 0), centre[1] + item(translate, 1)};

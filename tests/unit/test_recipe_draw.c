@@ -169,7 +169,7 @@ START_TEST(partners_are_mutual_and_share_failure) {
     ck_assert(samples[0].source_count == 1 && samples[0].sources[0] == 6);
     ck_assert(samples[3].partner == 3 && samples[3].lambda == 1 && samples[3].source_count == 0);
     ck_assert(!samples[1].roots && !samples[1].error);
-    assert_failed(&drawing, 5, "its partner, sample 1, failed");
+    assert_failed(&drawing, 5, "it mixes with sample 1, which failed");
     assert_failed(&drawing, 2, "resize or crop to one size first");
     drawing_free(&drawing);
 }

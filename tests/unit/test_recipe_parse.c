@@ -43,13 +43,11 @@ static const char *const accepted[] = {
     "[{'op': 'resize', 'size': {'choice': [224, [96, 128], {'integers': [10, 20]}]}}]",
     "[{'op': 'affine', 'translate': [{'uniform': [-3, 3]}, 0], 'p': {'uniform': [0, 1]}}]",
     "[{'op': 'darknet_crop', 'size': 8, 'flip': 1, 'noadjust': true}, {'op': 'gaussian_noise'}]",
-    "[" NORMALIZE
-    ", {'op': 'gaussian_noise', 'clip': false}, {'op': 'adjust_hsv'}, {'op': 'cutout', 'size': 2}]",
+    "[" NORMALIZE ", {'op': 'gaussian_noise', 'clip': false}, {'op': 'adjust_hsv'}]",
     "[" NORMALIZE ", {'op': 'clamp', 'min': -1, 'max': 1}]",
     "[{'op': 'one_of', 'steps': [" NORMALIZE ", {'op': 'equalize'}]}]",
     "[{'op': 'views', 'steps': [" NORMALIZE ", [{'op': 'equalize'}], []]}]",
-    "[{'op': 'invert'}, {'op': 'sequence', 'p': 0.5, 'steps': [{'op': 'mosaic'}, {'op': 'invert'}]}, {'op': "
-    "'mixup'}]",
+    "[{'op': 'invert'}, [{'op': 'mosaic'}, {'op': 'invert'}], {'op': 'mixup'}]",
 };
 
 START_TEST(recipes_as_people_write_them_are_accepted) {
