@@ -19,3 +19,8 @@ $(PYTHON_PACKAGE)/bin/augd: $(BUILD)/bin/augd
 
 $(PYTHON_PACKAGE)/%: client/python/augd/%
 	@install -D -m 644 $< $@
+
+# Slow, since it builds everything twice.
+.PHONY: test-install
+test-install:
+	tests/python/installed.sh $(PYTHON)
