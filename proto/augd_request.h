@@ -31,7 +31,8 @@ struct augd_sample {
     const float *keypoints; // keypoint_sets x keypoints_per_set x (x, y, visibility); likewise
     int32_t box_count, keypoint_sets, keypoints_per_set;
     bool has_region;
-    float region[4]; // pixel xyxy of the subject, for the steps that crop to it
+    float
+        region[4]; // pixel xyxy: the recipe's region_crop uses it, or else the sample is first cropped to it
     uint64_t reserved[2];
 };
 

@@ -56,7 +56,10 @@ static struct rows choose_rows(const struct options *options, augd_client *clien
     struct rows rows = {0};
     for (; rows.tried < sources->count && rows.count < MOST_ROWS; rows.tried++) {
         const struct source *source = &sources->items[rows.tried];
-        augd_result *original = pictures_of(client, draws_of(options, recipe, &source, 1, 1));
+        struct source whole = *source;
+        whole.sample.has_region = false;
+        augd_result *original =
+            pictures_of(client, draws_of(options, recipe, &(const struct source *){&whole}, 1, 1));
         if (augd_outcome(original, 0)->status) {
             print(stderr, "skipped %s\n", augd_outcome(original, 0)->cause);
             augd_free(original);

@@ -12,7 +12,7 @@ enum { BACKGROUND, HOUSE, SUN, KEYPOINTS = 17 }; // as many keypoints as a COCO 
 struct scene {
     int32_t height, width;
     float boxes[2][4], keypoints[KEYPOINTS][3];
-    uint8_t pixels[]; // then the mask
+    uint8_t pixels[]; // then a mask for each box
 };
 
 struct paint {
@@ -82,15 +82,17 @@ static void place_targets(struct scene *scene, const struct look *look) {
 struct scene *scene_paint(size_t variant, int32_t height, int32_t width) {
     const struct look *look = &LOOKS[variant % (sizeof LOOKS / sizeof *LOOKS)];
     size_t pixels = (size_t)height * (size_t)width;
-    struct scene *scene = checked(calloc(1, sizeof *scene + 4 * pixels));
+    struct scene *scene = checked(calloc(1, sizeof *scene + 5 * pixels));
     scene->height = height;
     scene->width = width;
-    uint8_t *pixel = scene->pixels, *label = pixel + 3 * pixels;
+    uint8_t *pixel = scene->pixels, *masks = pixel + 3 * pixels, label;
     for (int32_t y = 0; y < height; y++) {
         for (int32_t x = 0; x < width; x++) {
             struct paint paint =
                 paint_at(look, ((float)x + 0.5F) / (float)width, ((float)y + 0.5F) / (float)height,
-                         (float)width / (float)height, label++);
+                         (float)width / (float)height, &label);
+            masks[pixels] = label == SUN;
+            *masks++ = label == HOUSE;
             *pixel++ = (uint8_t)paint.red;
             *pixel++ = (uint8_t)paint.green;
             *pixel++ = (uint8_t)paint.blue;
@@ -101,14 +103,14 @@ struct scene *scene_paint(size_t variant, int32_t height, int32_t width) {
 }
 
 struct augd_sample scene_sample(struct scene *scene, bool targets) {
-    struct augd_sample sample = {.has_region = true};
+    struct augd_sample sample = {0};
     sample.image.tensor = tensor_packed(scene->pixels, AUGD_UINT8, scene->height, scene->width, 3, AUGD_HWC);
-    memcpy(sample.region, scene->boxes[0], sizeof sample.region);
+
     if (!targets)
         return sample;
-    sample.mask_kind = AUGD_SEMANTIC_MASK;
+    sample.mask_kind = AUGD_INSTANCE_MASKS;
     sample.mask.tensor = tensor_packed(scene->pixels + tensor_bytes(&sample.image.tensor), AUGD_UINT8,
-                                       scene->height, scene->width, 1, AUGD_CHW);
+                                       scene->height, scene->width, 2, AUGD_CHW);
     sample.boxes = scene->boxes[0];
     sample.box_count = 2;
     sample.keypoints = scene->keypoints[0];

@@ -61,18 +61,21 @@ static int32_t label_at(const struct augd_tensor *cell, const struct augd_tensor
 }
 
 // A light tint with a solid outline, which leaves the recipe's colours to be judged.
-static void draw_mask(const struct augd_tensor *cell, const struct augd_tensor *mask) {
+static void draw_mask(const struct augd_tensor *cell, const struct augd_tensor *mask,
+                      const uint8_t *one_colour) {
     for (int32_t y = 0; y < cell->height; y++) {
         for (int32_t x = 0; x < cell->width; x++) {
             int32_t label = label_at(cell, mask, x, y);
             if (!label)
                 continue;
-            const uint8_t *colour = label == IGNORED_LABEL ? WHITE : colour_of((uint32_t)label - 1);
+            const uint8_t *colour = one_colour               ? one_colour
+                                    : label == IGNORED_LABEL ? WHITE
+                                                             : colour_of((uint32_t)label - 1);
             bool edge = label != label_at(cell, mask, x - 1, y) || label != label_at(cell, mask, x + 1, y) ||
                         label != label_at(cell, mask, x, y - 1) || label != label_at(cell, mask, x, y + 1);
             uint8_t *pixel = tensor_at(cell, x, y, 0);
             for (int c = 0; c < 3; c++)
-                pixel[c] = edge ? colour[c] : (uint8_t)((5 * pixel[c] + colour[c]) / 6);
+                pixel[c] = edge ? colour[c] : (uint8_t)((9 * pixel[c] + colour[c]) / 10);
         }
     }
 }
@@ -104,6 +107,10 @@ static void draw_keypoint(const struct augd_tensor *cell, const float *point, fl
     fill(cell, (struct rect){x, y, 2 * DOT, 2 * DOT}, colour);
 }
 
+static const uint8_t *instance_colour(const struct augd_output *targets, int32_t instance) {
+    return colour_of((uint32_t)(instance < targets->kept_count ? targets->kept[instance] : instance));
+}
+
 void sheet_draw(const struct augd_tensor *sheet, int32_t row, int32_t column,
                 const struct augd_tensor *picture, const struct augd_output *targets) {
     float scale = SHEET_CELL / fmaxf((float)picture->width, (float)picture->height);
@@ -114,10 +121,14 @@ void sheet_draw(const struct augd_tensor *sheet, int32_t row, int32_t column,
                                            GAP + row * PITCH + (SHEET_CELL - height) / 2, width, height});
     draw_picture(&cell, picture);
     if (targets->mask_kind == AUGD_SEMANTIC_MASK)
-        draw_mask(&cell, &targets->mask);
+        draw_mask(&cell, &targets->mask, NULL);
+    for (int32_t i = 0; targets->mask_kind == AUGD_INSTANCE_MASKS && i < targets->mask.channels; i++) {
+        struct augd_tensor instance = targets->mask;
+        instance.data = tensor_at(&instance, 0, 0, i);
+        draw_mask(&cell, &instance, instance_colour(targets, i));
+    }
     for (int32_t i = 0; i < targets->box_count; i++)
-        draw_box(&cell, targets->boxes + 4 * i, scale,
-                 colour_of((uint32_t)(i < targets->kept_count ? targets->kept[i] : i)));
+        draw_box(&cell, targets->boxes + 4 * i, scale, instance_colour(targets, i));
     for (int32_t i = 0; i < targets->keypoint_sets * targets->keypoints_per_set; i++)
         if (targets->keypoints[3 * i + 2] > 0)
             draw_keypoint(&cell, targets->keypoints + 3 * i, scale,

@@ -28,7 +28,8 @@ static void stop_host(void) {
     daemon_stop(&host);
 }
 
-static augd_result *identity(augd_client *client, const struct augd_sample *samples, size_t count, enum augd_type type) {
+static augd_result *identity(augd_client *client, const struct augd_sample *samples, size_t count,
+                             enum augd_type type) {
     return must_augment(client, &(struct augd_request){samples, count, "[]", .type = type});
 }
 
@@ -88,10 +89,12 @@ START_TEST(files_that_cannot_be_read_fail_alone_and_leave_no_gap) {
     ck_assert_int_eq(ftruncate(file, (off_t)LIMIT_FILE_BYTES + 1), 0);
     uint8_t pixels[] = {10, 20, 30};
     float bad = NAN;
-    struct augd_sample samples[8] = {{.image.path = "/no/such.jpg"}, [2].image.path = "/tmp", [3].image.path = huge};
+    struct augd_sample samples[8] = {
+        {.image.path = "/no/such.jpg"}, [2].image.path = "/tmp", [3].image.path = huge};
     samples[1].image.tensor = tensor_packed(&pixels[0], AUGD_UINT8, 1, 1, 1, AUGD_HWC);
     samples[4].image.tensor = tensor_packed(&bad, AUGD_FLOAT32, 1, 1, 1, AUGD_HWC);
-    samples[5].image.tensor = samples[6].image.tensor = tensor_packed(&pixels[2], AUGD_UINT8, 1, 1, 1, AUGD_HWC);
+    samples[5].image.tensor = samples[6].image.tensor =
+        tensor_packed(&pixels[2], AUGD_UINT8, 1, 1, 1, AUGD_HWC);
     samples[6].mask_kind = AUGD_SEMANTIC_MASK;
     samples[6].mask.path = "/no/mask.png";
     samples[7].image.tensor = (struct augd_tensor){pixels, AUGD_UINT8, INT32_MAX, INT32_MAX, 3, 0, 0, 1};
@@ -115,7 +118,8 @@ END_TEST
 START_TEST(fresh_seeds_differ_and_repeat_their_results) {
     struct copies copies = copies_make(2, 16, 16, NOISE);
     copies.request.seeds = NULL;
-    augd_result *first = must_augment(host.client, &copies.request), *second = must_augment(host.client, &copies.request);
+    augd_result *first = must_augment(host.client, &copies.request),
+                *second = must_augment(host.client, &copies.request);
     ck_assert(augd_seeds(first)[0] != augd_seeds(first)[1] && augd_seeds(first)[0] != augd_seeds(second)[0]);
     copies.request.seeds = augd_seeds(first);
     assert_served(host.client, &copies.request, first);
@@ -169,10 +173,12 @@ END_TEST
 START_TEST(allocated_memory_is_read_in_place) {
     uint8_t *pixels = augd_alloc(host.client, 1 << 20, &error);
     ck_assert_ptr_nonnull(pixels);
-    struct augd_sample sample = {.image.tensor = tensor_packed(pixels + 3, AUGD_UINT8, 200, 200, 3, AUGD_HWC)};
+    struct augd_sample sample = {.image.tensor =
+                                     tensor_packed(pixels + 3, AUGD_UINT8, 200, 200, 3, AUGD_HWC)};
     kill(augd_server_pid(host.server), SIGSTOP);
     waitpid(augd_server_pid(host.server), NULL, WUNTRACED);
-    augd_result *result = must_submit(host.client, &(struct augd_request){&sample, 1, "[]", .type = AUGD_UINT8});
+    augd_result *result =
+        must_submit(host.client, &(struct augd_request){&sample, 1, "[]", .type = AUGD_UINT8});
     pixels[3] = 77;
     augd_dealloc(host.client, pixels);
     kill(augd_server_pid(host.server), SIGCONT);
@@ -272,7 +278,8 @@ END_TEST
 
 START_TEST(a_forked_child_keeps_its_results_and_uses_the_client) {
     struct copies copies = copies_make(1, 100, 100, NOISE);
-    augd_result *held = must_augment(host.client, &copies.request), *pending = must_submit(host.client, &copies.request);
+    augd_result *held = must_augment(host.client, &copies.request),
+                *pending = must_submit(host.client, &copies.request);
     int go[2], status;
     ck_assert_int_eq(pipe(go), 0);
     pid_t child = fork();
@@ -303,7 +310,7 @@ END_TEST
 START_TEST(a_client_without_descriptors_to_spare_uses_the_socket) {
     struct copies copies = copies_make(2, 100, 100, NOISE);
     augd_result *expected = must_augment(host.client, &copies.request);
-    augd_client *client = daemon_connect(&host, NULL);
+    augd_client *client = daemon_connect(&host, &(struct augd_options){0});
     struct rlimit before;
     getrlimit(RLIMIT_NOFILE, &before);
     int lowest_free = dup(0);
