@@ -2,6 +2,9 @@
 
 #include <stdlib.h>
 #include <string.h>
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
 
 #include "proto/tensor.h"
 
@@ -31,8 +34,8 @@ struct row {
 INLINE void copy_elements(uint8_t *restrict to, const uint8_t *restrict from, struct row row) {
     for (ptrdiff_t x = 0; x < row.width; x++)
         for (ptrdiff_t c = 0; c < row.channels; c++)
-            memcpy(to + (x * row.channels + c) * row.size, from + x * row.pixel_stride + c * row.channel_stride,
-                   (size_t)row.size);
+            memcpy(to + (x * row.channels + c) * row.size,
+                   from + x * row.pixel_stride + c * row.channel_stride, (size_t)row.size);
 }
 
 // With constants for all but the width, the compiler unrolls the loop and shuffles whole vectors.
@@ -62,7 +65,26 @@ INLINE void copy_any_row(uint8_t *to, const uint8_t *from, struct row row) {
 __attribute__((target("avx2"))) static void copy_row_avx2(uint8_t *to, const uint8_t *from, struct row row) {
     copy_any_row(to, from, row);
 }
+
+// Ordinary stores first read each line that they fill, which is a third of the traffic.
+__attribute__((target("avx2"))) static size_t stream_avx2(uint8_t *to, const uint8_t *from, size_t size) {
+    size_t done = 0;
+    for (; done + sizeof(__m256i) <= size; done += sizeof(__m256i))
+        _mm256_stream_si256((__m256i *)(to + done), _mm256_loadu_si256((const __m256i *)(from + done)));
+    _mm_sfence();
+    return done;
+}
 #endif
+
+static void copy_packed(uint8_t *to, const uint8_t *from, size_t size, bool past_cache) {
+    size_t done = 0;
+#ifdef __x86_64__
+    if (past_cache && __builtin_cpu_supports("avx2"))
+        done = stream_avx2(to, from, size);
+#endif
+    (void)past_cache;
+    memcpy(to + done, from + done, size - done);
+}
 
 static void copy_row(uint8_t *to, const uint8_t *from, struct row row) {
     if (row.pixel_stride == row.channels * row.size && (row.channels == 1 || row.channel_stride == row.size))
@@ -75,12 +97,12 @@ static void copy_row(uint8_t *to, const uint8_t *from, struct row row) {
         copy_any_row(to, from, row);
 }
 
-struct augd_tensor gather(const struct augd_tensor *tensor, void *data) {
+struct augd_tensor gather(const struct augd_tensor *tensor, void *data, bool past_cache) {
     struct augd_tensor packed = gather_form(tensor, data);
     if (!tensor_bytes(tensor))
         return packed;
     if (gather_is_packed(tensor)) {
-        memcpy(data, tensor->data, tensor_bytes(tensor));
+        copy_packed(data, tensor->data, tensor_bytes(tensor), past_cache);
         return packed;
     }
     int32_t planes = is_interleaved(tensor) ? 1 : tensor->channels;

@@ -12,7 +12,11 @@
 #include "proto/names.h"
 #include "proto/tensor.h"
 
-enum { CACHE_LINE = 64 };
+enum {
+    CACHE_LINE = 64,
+    CACHED_BYTES =
+        16 << 20, // larger requests, a few in flight, leave a last-level cache before they are read
+};
 
 static size_t round_up(size_t size, size_t unit) {
     return (size + unit - 1) / unit * unit;
@@ -28,25 +32,28 @@ static bool is_tensor(const struct augd_image *image) {
 
 static bool is_sound(const struct augd_image *image) {
     const struct augd_tensor *tensor = &image->tensor;
-    return !is_tensor(image) ||
-           (is_named((int)tensor->type, &TYPE_NAMES) && tensor->height >= 0 && tensor->width >= 0 &&
-            tensor->channels >= 0 && (tensor->data || !tensor->height || !tensor->width || !tensor->channels));
+    return !is_tensor(image) || (is_named((int)tensor->type, &TYPE_NAMES) && tensor->height >= 0 &&
+                                 tensor->width >= 0 && tensor->channels >= 0 &&
+                                 (tensor->data || !tensor->height || !tensor->width || !tensor->channels));
 }
 
 // Only what would make the copy unsafe: the server checks the rest.
 static bool check_request(const struct augd_request *request, struct augd_error *error) {
     if (!is_named((int)request->type, &TYPE_NAMES) || !is_named((int)request->layout, &LAYOUT_NAMES) ||
         !is_named((int)request->decode, &DECODE_NAMES) || !is_named((int)request->exif, &EXIF_NAMES))
-        return fail(error, AUGD_BAD_REQUEST, "the request's type, layout, decode or exif is not one of its values");
+        return fail(error, AUGD_BAD_REQUEST,
+                    "the request's type, layout, decode or exif is not one of its values");
     if (request->count && !request->samples)
         return fail(error, AUGD_BAD_REQUEST, "the request has a count but no samples");
     for (size_t i = 0; i < request->count; i++) {
         const struct augd_sample *sample = &request->samples[i];
         if (!is_sound(&sample->image) || (sample->mask_kind && !is_sound(&sample->mask)))
-            return fail(error, AUGD_BAD_REQUEST, "sample %zu: a tensor has no data, a negative side or no type", i);
+            return fail(error, AUGD_BAD_REQUEST,
+                        "sample %zu: a tensor has no data, a negative side or no type", i);
         if (sample->box_count < 0 || sample->keypoint_sets < 0 || sample->keypoints_per_set < 0 ||
             (sample->box_count && !sample->boxes) || (sample->keypoint_sets && !sample->keypoints))
-            return fail(error, AUGD_BAD_REQUEST, "sample %zu: boxes or keypoints have no data or a negative count", i);
+            return fail(error, AUGD_BAD_REQUEST,
+                        "sample %zu: boxes or keypoints have no data or a negative count", i);
         if ((int64_t)sample->keypoint_sets * sample->keypoints_per_set > LIMIT_FRAME_BYTES)
             return fail(error, AUGD_OVER_LIMIT, "sample %zu: its keypoints are over the frame size limit", i);
     }
@@ -80,8 +87,9 @@ static void keep_request(struct cursor *cursor, const struct augd_request *reque
         to->name = keep_text(cursor, from->name ? from->name : from->image.path);
         to->drawn = keep_text(cursor, from->drawn);
         to->boxes = keep(cursor, from->boxes, (size_t)from->box_count * 4 * sizeof(float));
-        to->keypoints = keep(cursor, from->keypoints,
-                             (size_t)from->keypoint_sets * (size_t)from->keypoints_per_set * 3 * sizeof(float));
+        to->keypoints =
+            keep(cursor, from->keypoints,
+                 (size_t)from->keypoint_sets * (size_t)from->keypoints_per_set * 3 * sizeof(float));
     }
 }
 
@@ -103,8 +111,8 @@ static bool measure_image(struct augd_image *image, struct augd_error *cause) {
     if (image->path)
         image->encoded_size = (size_t)status.st_size;
     if (image->encoded_size > LIMIT_FILE_BYTES)
-        return fail(cause, AUGD_OVER_LIMIT, "a file of %zu bytes is over the limit of %d", image->encoded_size,
-                    LIMIT_FILE_BYTES);
+        return fail(cause, AUGD_OVER_LIMIT, "a file of %zu bytes is over the limit of %d",
+                    image->encoded_size, LIMIT_FILE_BYTES);
     return true;
 }
 
@@ -167,7 +175,8 @@ bool inputs_describe(struct inputs *inputs, const struct augd_request *request, 
     for (size_t i = 0; i < request->count; i++) {
         for (int which = 0; which < image_count(&inputs->samples[i]); which++) {
             struct augd_error cause;
-            if (!measure_image(image_of(&inputs->samples[i], which), &cause) && !refuse(inputs, i, which, &cause, error))
+            if (!measure_image(image_of(&inputs->samples[i], which), &cause) &&
+                !refuse(inputs, i, which, &cause, error))
                 return false;
         }
     }
@@ -202,13 +211,13 @@ bool inputs_reserve(struct inputs *inputs, struct blocks *blocks, struct augd_er
     return true;
 }
 
-static bool copy_image(struct augd_image *image, uint8_t *to, struct augd_error *cause) {
+static bool copy_image(struct augd_image *image, uint8_t *to, bool past_cache, struct augd_error *cause) {
     if (image->path)
         return read_file(image, to, cause);
     if (image->encoded)
         image->encoded = memcpy(to, image->encoded, image->encoded_size);
     else
-        image->tensor = gather(&image->tensor, to);
+        image->tensor = gather(&image->tensor, to, past_cache);
     return true;
 }
 
@@ -225,7 +234,8 @@ bool inputs_fill(struct inputs *inputs, struct augd_error *error) {
             }
             size_t size = round_up(image_bytes(image), CACHE_LINE);
             struct augd_error cause;
-            if (!copy_image(image, to, &cause) && !refuse(inputs, i, which, &cause, error))
+            if (!copy_image(image, to, inputs->used > CACHED_BYTES, &cause) &&
+                !refuse(inputs, i, which, &cause, error))
                 return false;
             to += size;
         }
