@@ -15,9 +15,11 @@ enum {
     LIMIT_STEPS = 1024,           // in a recipe or a drawn one, nested steps included
     LIMIT_NESTING = 6,            // of steps, and of choices
     LIMIT_VIEWS = 64,
-    LIMIT_LIST = 1024,          // values in one parameter
-    LIMIT_FILE_BYTES = 1 << 30, // that libaugd reads or sends as one image
-    LIMIT_REGIONS = 64,         // of shared memory, for one connection
+    LIMIT_RECIPE_VALUES = 1 << 16, // in one recipe, all lists and choices together
+    LIMIT_DRAWS = 1 << 27,         // steps, values and box comparisons in drawing one request: a few seconds
+    LIMIT_LIST = 1024,             // values in one parameter
+    LIMIT_FILE_BYTES = 1 << 30,    // that libaugd reads or sends as one image
+    LIMIT_REGIONS = 64,            // of shared memory, for one connection
     LIMIT_FRAME_BYTES = 1 << 30,
     LIMIT_FRAME_DEPTH = 32, // msgpack-c's own
     LIMIT_FRAME_VALUES = 1 << 22,

@@ -109,30 +109,38 @@ static bool is_waiting(const struct draw *draw) {
     return draw->image.node && !draw->sample->roots;
 }
 
-void recipe_draw(const struct draw_request *request, struct graph *graph, struct arena *arena,
-                 struct drawn_sample *samples) {
-    static const struct augd_error no_memory = {AUGD_NO_MEMORY, "out of memory for drawing"};
+static void run_mixing_rounds(const struct batch *batch) {
+    for (bool waiting = true; waiting;) {
+        waiting = false;
+        for (struct draw *draw = batch->draws; draw < batch->draws + batch->count; draw++)
+            draw->offered = draw->image;
+        for (struct draw *draw = batch->draws; draw < batch->draws + batch->count; draw++) {
+            if (is_waiting(draw) && !advance(draw, true))
+                abandon(draw);
+            waiting |= is_waiting(draw);
+        }
+    }
+}
+
+bool recipe_draw(const struct draw_request *request, struct graph *graph, struct arena *arena,
+                 struct drawn_sample *samples, struct augd_error *error) {
     struct draw *draws = arena_alloc(arena, request->count * sizeof *draws);
-    struct batch batch = {graph, arena, draws, request->count, request->frames > 1 ? request->frames : 1};
-    bool waiting = false;
+    if (!draws)
+        return fail(error, AUGD_NO_MEMORY, "out of memory for drawing");
+    struct batch batch = {graph, arena, draws, request->count,
+                          .frames = request->frames > 1 ? request->frames : 1};
     for (int32_t i = 0; i < batch.count; i++) {
-        samples[i] = (struct drawn_sample){.error = draws ? NULL : &no_memory, .partner = i, .lambda = 1};
-        if (!draws)
-            continue;
+        samples[i] = (struct drawn_sample){.partner = i, .lambda = 1};
         draws[i] = (struct draw){
             .batch = &batch, .graph = graph, .input = &request->inputs[i], .sample = &samples[i], .index = i};
         if (!start(&draws[i], request) || !advance(&draws[i], false))
             abandon(&draws[i]);
-        waiting |= is_waiting(&draws[i]);
     }
-    while (waiting) {
-        waiting = false;
-        for (int32_t i = 0; i < batch.count; i++)
-            draws[i].offered = draws[i].image;
-        for (int32_t i = 0; i < batch.count; i++) {
-            if (is_waiting(&draws[i]) && !advance(&draws[i], true))
-                abandon(&draws[i]);
-            waiting |= is_waiting(&draws[i]);
-        }
-    }
+    run_mixing_rounds(&batch);
+    if (batch.effort <= LIMIT_DRAWS)
+        return true;
+    for (int32_t i = 0; i < batch.count; i++)
+        abandon(&draws[i]);
+    return fail(error, AUGD_OVER_LIMIT,
+                "the request is over the limit of %d draws; send fewer samples at once", LIMIT_DRAWS);
 }

@@ -35,15 +35,29 @@ static bool count_step(struct draw *draw) {
            draw_fail(draw, AUGD_OVER_LIMIT, "the recipe draws too many steps; the limit is %d", LIMIT_STEPS);
 }
 
+// jansson allocates from the heap, where the arena's limit would not see it.
+static bool charge_record(struct draw *draw, const struct argument *in, int32_t count) {
+    enum { STEP_BYTES = 400, PARAMETER_BYTES = 100, NUMBER_BYTES = 48 };
+    struct batch *batch = draw->batch;
+    batch->recorded += STEP_BYTES;
+    for (int32_t i = 0; i < count; i++)
+        batch->recorded += PARAMETER_BYTES + (size_t)in[i].count * NUMBER_BYTES;
+    batch->arena->refused |=
+        batch->arena->limit && batch->arena->bytes + batch->recorded > batch->arena->limit;
+    return !batch->arena->refused || out_of_memory(draw);
+}
+
 bool record_op(struct draw *draw, const struct op *op, const struct argument *in, size_t position) {
     if (!count_step(draw))
         return false;
     if (!draw->record)
         return true;
+    int32_t count = in ? op_parameter_count(op) : 0;
+    if (!charge_record(draw, in, count))
+        return false;
     json_t *step = json_object();
     bool failed = json_array_insert_new(draw->record, position, step) ||
                   json_object_set_new(step, "op", json_string(op->name));
-    int32_t count = in ? op_parameter_count(op) : 0;
     for (int32_t i = 0; i < count && !failed; i++)
         if (in[i].count)
             failed = json_object_set_new(step, op->parameters[i].name,
@@ -79,6 +93,8 @@ static bool draw_arguments(struct draw *draw, const struct step *step, struct ar
 }
 
 bool run_step(struct draw *draw, const struct step *step) {
+    if (!spend(draw, step->effort))
+        return false;
     struct argument chance, drawn[MAX_PARAMETERS] = {0};
     value_draw(&step->chance, &unit_domain, &draw->random, NULL, &chance);
     if (!random_chance(&draw->random, chance.number))

@@ -18,10 +18,12 @@ struct batch {
     struct arena *arena;
     struct draw *draws;
     int32_t count, frames;
+    int64_t effort;  // against LIMIT_DRAWS
+    size_t recorded; // about how many bytes the drawn recipes hold
 };
 
 struct draw {
-    const struct batch *batch;
+    struct batch *batch;
     struct graph *graph;
     const struct draw_input *input;
     struct drawn_sample *sample;
@@ -45,6 +47,10 @@ bool draw_fail(struct draw *draw, enum augd_status status, const char *format, .
     __attribute__((format(printf, 3, 4)));
 #define refuse_sample(draw, ...) draw_fail(draw, AUGD_BAD_SAMPLE, __VA_ARGS__)
 void *draw_alloc(struct draw *draw, size_t size);
+// Counts work towards LIMIT_DRAWS; recipe_draw() reports running out.
+static inline bool spend(struct draw *draw, int64_t effort) {
+    return (draw->batch->effort += effort) <= LIMIT_DRAWS;
+}
 
 // Draws a step's chance and parameters, and runs it.
 bool run_step(struct draw *draw, const struct step *step);

@@ -24,6 +24,7 @@ enum trait {
     TRAIT_MOVES,
     TRAIT_READS_REGION,
     TRAIT_MIXES,
+    TRAIT_SHARES_LABEL,
     TRAIT_SPLITS,
     TRAIT_COUNT,
 };
@@ -33,6 +34,7 @@ enum {
     MOVES = 1 << TRAIT_MOVES,
     READS_REGION = 1 << TRAIT_READS_REGION,
     MIXES = 1 << TRAIT_MIXES,
+    SHARES_LABEL = 1 << TRAIT_SHARES_LABEL | MIXES,
     SPLITS = 1 << TRAIT_SPLITS,
 };
 
@@ -81,6 +83,7 @@ struct step {
     const struct value *values;
     const struct argument *constants; // the arguments, unless any is drawn
     int32_t parameter_count;
+    int32_t effort; // of drawing it: one, and one for each value
     const struct step *children;
     int32_t child_count;
     const struct step *first[TRAIT_COUNT]; // this step or the first within it that has each trait

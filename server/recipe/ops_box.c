@@ -73,9 +73,12 @@ static bool search_window(struct draw *draw, const struct argument *in, struct r
         double least = item(in[SAMPLER_OPTIONS], random_below(&draw->random, in[SAMPLER_OPTIONS].count));
         if (least >= 1)
             break;
-        for (int32_t trial = 0; trial < (int32_t)in[TRIALS].number; trial++)
+        for (int32_t trial = 0; trial < (int32_t)in[TRIALS].number; trial++) {
+            if (!spend(draw, 1 + count))
+                return false;
             if (propose_window(draw, in, window) && best_overlap(boxes, count, *window) >= least)
                 return true;
+        }
     }
     *window = (struct rect){0};
     return true;
@@ -90,7 +93,7 @@ struct decision {
 
 static bool random_iou_crop(struct draw *draw, const struct argument *in) {
     random_bits(&draw->random); // makes the stream's state name this very search
-    struct decision *decision = draw->leader->decisions;
+    struct decision *decision = draw->leader == draw ? NULL : draw->leader->decisions;
     while (decision && decision->before.state != draw->random.state)
         decision = decision->next;
     if (!decision) {

@@ -1,6 +1,8 @@
 // Ops that move whole pixels: crops, pads and flips.
 #include "server/recipe/draw.h"
 
+enum { PAIRED_KEYPOINTS = 4096 }; // a dense face mesh has under 500
+
 static bool crop(struct draw *draw, const struct argument *in) {
     return put_window(draw, window_of(in), NULL);
 }
@@ -156,11 +158,14 @@ static bool flip(struct draw *draw, struct argument pairs, bool horizontal) {
 // A pair that is given in both directions would swap twice, and so not at all.
 static bool check_pairs(const struct step *step, const struct argument *in, struct augd_error *error) {
     (void)step;
-    for (int32_t i = 0; i < in[0].count; i++)
-        for (int32_t k = 0; k < i - i % 2; k++)
-            if (in[0].items[k] == in[0].items[i])
-                return fail(error, AUGD_BAD_RECIPE, "pairs names keypoint %.0f twice; give each pair once",
-                            in[0].items[i]);
+    bool seen[PAIRED_KEYPOINTS] = {0};
+    for (int32_t i = 0; i < in[0].count; i += 2) {
+        int32_t first = (int32_t)in[0].items[i], second = (int32_t)in[0].items[i + 1];
+        if (seen[first] || seen[second])
+            return fail(error, AUGD_BAD_RECIPE, "pairs names keypoint %d twice; give each pair once",
+                        seen[first] ? first : second);
+        seen[first] = seen[second] = true;
+    }
     return true;
 }
 
@@ -173,7 +178,7 @@ static bool vertical_flip(struct draw *draw, const struct argument *in) {
 }
 
 static const struct domain pairs_domain = {.kind = KIND_WHOLE,
-                                           .high = UINT16_MAX,
+                                           .high = PAIRED_KEYPOINTS - 1,
                                            .lengths = ANY_LENGTH,
                                            .columns = 2,
                                            .form = "a list of pairs of indices"};

@@ -62,11 +62,6 @@ static node_ref label_partner(struct draw *draw, double partner, double lambda) 
                       own.width, own.height, partner, other->shape.width, other->shape.height);
         return NO_NODE;
     }
-    if (sample->lambda < 1) {
-        draw_fail(draw, AUGD_BAD_RECIPE,
-                  "the sample is already mixed, and a label has one partner; put both steps in a one_of");
-        return NO_NODE;
-    }
     sample->partner = (int32_t)partner;
     sample->lambda = (float)lambda;
     return other->node;
@@ -87,7 +82,7 @@ static const struct op op_blend = {
     "blend",
     "Blends with another sample, and takes on its boxes, keypoints and instance masks.",
     .lower = blend,
-    .traits = MIXES,
+    .traits = SHARES_LABEL,
     .parameters = {PARTNER_PARAMETER, {"lambda", &unit_domain, REQUIRED, "This sample's weight."}},
 };
 
@@ -106,7 +101,7 @@ static const struct op op_paste = {
     "paste",
     "Replaces a window with the same window of another sample, targets included.",
     .lower = paste,
-    .traits = MIXES,
+    .traits = SHARES_LABEL,
     .parameters = {PARTNER_PARAMETER, WINDOW_PARAMETERS},
 };
 
@@ -138,7 +133,7 @@ static bool mixup(struct draw *draw, const struct argument *in) {
 static const struct op op_mixup = {
     "mixup",
     "Blends with the sample at the mirrored place in the batch. The partner and λ come back with the result.",
-    .draw = mixup, .traits = MIXES, .parameters = {ALPHA_PARAMETER}};
+    .draw = mixup, .traits = SHARES_LABEL, .parameters = {ALPHA_PARAMETER}};
 
 static bool cutmix(struct draw *draw, const struct argument *in) {
     struct shape shape = draw->image.shape;
@@ -154,7 +149,7 @@ static bool cutmix(struct draw *draw, const struct argument *in) {
 static const struct op op_cutmix = {
     "cutmix",
     "Pastes a random window of the sample at the mirrored place in the batch. λ is the share that is left.",
-    .draw = cutmix, .traits = MIXES, .parameters = {ALPHA_PARAMETER}};
+    .draw = cutmix, .traits = SHARES_LABEL, .parameters = {ALPHA_PARAMETER}};
 
 static bool tile(struct draw *draw, const struct argument *in) {
     struct argument partners = in[0], center = in[1];

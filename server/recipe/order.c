@@ -13,6 +13,8 @@ static const struct rule {
     {TRAIT_SPLITS, TRAIT_SPLITS, false, "a recipe splits into views once, and this follows",
      "; put every view in that step"},
     {TRAIT_SPLITS, TRAIT_MIXES, false, "samples cannot mix after", "; move it before that step"},
+    {TRAIT_SHARES_LABEL, TRAIT_SHARES_LABEL, false, "a label has one partner, but this may run after",
+     "; put both in a one_of"},
     {TRAIT_ACTS, TRAIT_MIXES, true, "its partner's image would lack",
      ", which is nested with it; make that a step of the recipe itself"},
 };

@@ -9,7 +9,7 @@
 struct parser {
     struct recipe *recipe;
     struct augd_error *error;
-    int32_t steps;
+    int32_t steps, values;
 };
 
 // Where a step stands.
@@ -50,28 +50,30 @@ static bool check_keys(struct parser *parser, const json_t *json, const struct s
     return true;
 }
 
-// A parameter that is left out or null takes its fallback.
+// Null means "left out" where torchvision takes None for that: an optional parameter, or a fill.
 static bool parse_parameter(struct parser *parser, const json_t *object, const struct step *step,
                             const struct parameter *parameter, struct value *value) {
     json_t *json = json_object_get(object, parameter->name), *fallback = NULL;
-    if (!json || json_is_null(json)) {
+    bool optional = parameter->fallback && !strcmp(parameter->fallback, OPTIONAL);
+    if (!json || (json_is_null(json) && (optional || parameter->domain == &fill_domain))) {
         if (!parameter->fallback)
             return fail(parser->error, AUGD_BAD_RECIPE, "%s: \"%s\" is missing; give %s", step->label,
                         parameter->name, domain_form(parameter->domain));
-        if (!strcmp(parameter->fallback, OPTIONAL))
+        if (optional)
             return true;
         if (!(json = fallback = json_loads(parameter->fallback, JSON_DECODE_ANY, NULL)))
             return no_memory(parser->error);
     }
     struct augd_error cause;
-    bool parsed = value_parse(json, parameter->domain, &parser->recipe->arena, value, &cause);
+    bool parsed =
+        value_parse(json, parameter->domain, &parser->recipe->arena, &parser->values, value, &cause);
     json_decref(fallback);
     return parsed ||
            fail(parser->error, cause.status, "%s: %s %s", step->label, parameter->name, cause.message);
 }
 
 static bool parse_parameters(struct parser *parser, const json_t *json, struct step *step) {
-    static const struct parameter chance = {"p", &unit_domain, OPTIONAL, NULL};
+    static const struct parameter chance = {"p", &unit_domain, REQUIRED, NULL};
     struct arena *arena = &parser->recipe->arena;
     struct value *values = arena_zeroed(arena, step->parameter_count + 1, sizeof *values);
     struct argument *constants = arena_zeroed(arena, step->parameter_count + 1, sizeof *constants);
@@ -83,13 +85,18 @@ static bool parse_parameters(struct parser *parser, const json_t *json, struct s
         if (!parse_parameter(parser, json, step, parameter, &values[i]))
             return false;
         constants[i] = values[i].constant;
+        step->effort += 1 + values[i].size;
         constant &=
             values[i].source == CONSTANT && (constants[i].count || parameter->domain->kind != KIND_SEED);
         own_chance |= !strcmp(parameter->name, chance.name);
     }
     step->values = values;
     step->constants = constant ? constants : NULL;
-    return own_chance || parse_parameter(parser, json, step, &chance, &step->chance);
+    if (!own_chance && json_object_get(json, chance.name) &&
+        !parse_parameter(parser, json, step, &chance, &step->chance))
+        return false;
+    step->effort += step->chance.size;
+    return true;
 }
 
 static bool count_views(struct parser *parser, const struct step *step) {
@@ -171,6 +178,7 @@ static bool parse_children(struct parser *parser, const json_t *array, struct pl
         inner.in_list = true;
         bool parsed = json_is_array(json) && !place.in_list ? parse_list(parser, json, inner, &children[i])
                                                             : parse_op(parser, json, inner, &children[i]);
+        children[i].effort++;
         if (!parsed || !order_check(&children[i], false, parser->error))
             return false;
     }
@@ -229,6 +237,9 @@ static const char *syntax_mend(const char *message) {
         {"near 'None'", "; write null"},
         {"near '('", "; lists take square brackets"},
         {"near '/'", "; JSON has no comments or division"},
+        {"near '`'", "; remove the Markdown fence"},
+        {"near 'NaN'", "; numbers must be finite"},
+        {"near 'Infinity'", "; numbers must be finite"},
         {"near '#'", "; JSON has no comments"},
         {"unexpected token near ']'", "; remove the comma before it"},
         {"string or '}' expected near '}'", "; remove the comma before it"},

@@ -60,9 +60,10 @@ struct drawn_sample {
     json_t *drawn; // with `record`, unless it failed; the caller releases it
 };
 
-// Fills samples[0 .. count). Failures, running out of memory included, are per sample.
-void recipe_draw(const struct draw_request *request, struct graph *graph, struct arena *arena,
-                 struct drawn_sample *samples);
+// Fills samples[0 .. count). Failures, running out of memory included, are per sample. False, with nothing to
+// release, only when the whole request is too much to draw. Recorded JSON counts towards the arena's limit.
+bool recipe_draw(const struct draw_request *request, struct graph *graph, struct arena *arena,
+                 struct drawn_sample *samples, struct augd_error *error);
 
 // A new reference, or NULL without memory:
 // {"ops": [{"name", "family", "doc", "p", "parameters": [{"name", "type", "doc", and where they apply

@@ -69,11 +69,12 @@ struct value {
     const struct value *parts; // of ITEMS and CHOICE
     int32_t part_count;
     const double *weights;
+    int32_t size; // how many values it is made of, itself aside
 };
 
-// The error reads on from the parameter's name: "must be ...".
-bool value_parse(const json_t *json, const struct domain *domain, struct arena *arena, struct value *value,
-                 struct augd_error *error);
+// The error reads on from the parameter's name: "must be ...". `values` counts towards LIMIT_RECIPE_VALUES.
+bool value_parse(const json_t *json, const struct domain *domain, struct arena *arena, int32_t *values,
+                 struct value *value, struct augd_error *error);
 // False without memory.
 bool value_draw(const struct value *value, const struct domain *domain, struct random *random,
                 struct arena *arena, struct argument *argument);

@@ -11,7 +11,8 @@ struct reader {
     struct arena *arena;
     struct augd_error *error;
     bool in_list;
-    int choices; // how many this value lies inside
+    int choices;     // how many this value lies inside
+    int32_t *values; // in the whole recipe so far
 };
 
 #define refuse(reader, ...) fail((reader).error, AUGD_BAD_RECIPE, __VA_ARGS__)
@@ -26,6 +27,9 @@ static void *allocate(struct reader reader, size_t count, size_t size) {
     void *memory = NULL;
     if (count > LIMIT_LIST)
         fail(reader.error, AUGD_OVER_LIMIT, "has %zu values; the limit is %d", count, LIMIT_LIST);
+    else if ((*reader.values += (int32_t)count) > LIMIT_RECIPE_VALUES)
+        fail(reader.error, AUGD_OVER_LIMIT, "gives the recipe too many values; the limit is %d",
+             LIMIT_RECIPE_VALUES);
     else if (!(memory = arena_zeroed(reader.arena, count, size)))
         fail(reader.error, AUGD_NO_MEMORY, "could not be stored: out of memory");
     return memory;
@@ -71,6 +75,7 @@ static void gather(struct value *value, const struct value *parts, int32_t count
     value->low = INFINITY;
     value->high = -INFINITY;
     for (int32_t i = 0; i < count; i++) {
+        value->size += 1 + parts[i].size;
         value->low = fmin(value->low, parts[i].low);
         value->high = fmax(value->high, parts[i].high);
     }
@@ -135,7 +140,7 @@ static bool read_choice(struct reader reader, const json_t *options, const json_
     static const struct domain domain = {.high = 1e9, .lengths = ANY_LENGTH, .form = "a list of numbers"};
     struct value parsed;
     struct augd_error cause;
-    if (!value_parse(weights, &domain, reader.arena, &parsed, &cause))
+    if (!value_parse(weights, &domain, reader.arena, reader.values, &parsed, &cause))
         return fail(reader.error, cause.status, "has weights that %s", cause.message);
     value->weights = parsed.constant.items;
     return weights_check(parsed.constant, (int32_t)count, &cause) ||
@@ -230,8 +235,9 @@ static bool read_value(struct reader reader, const json_t *json, struct value *v
            set_constant(value, number(json_number_value(json)));
 }
 
-bool value_parse(const json_t *json, const struct domain *domain, struct arena *arena, struct value *value,
-                 struct augd_error *error) {
+bool value_parse(const json_t *json, const struct domain *domain, struct arena *arena, int32_t *values,
+                 struct value *value, struct augd_error *error) {
     *value = (struct value){.source = CONSTANT};
-    return read_value((struct reader){.domain = domain, .arena = arena, .error = error}, json, value);
+    return read_value((struct reader){.domain = domain, .arena = arena, .error = error, .values = values},
+                      json, value);
 }

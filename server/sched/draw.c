@@ -141,7 +141,8 @@ static bool draw_samples(struct drawing *drawing, const struct recipes *recipes,
                                    .replay = drawing->replay,
                                    .record =
                                        drawing->request->asked.record || work->asked.kind == ORDER_EXPLAIN};
-    recipe_draw(&request, drawing->graph, &work->arena, work->drawn);
+    if (!recipe_draw(&request, drawing->graph, &work->arena, work->drawn, error))
+        return false;
     for (int32_t index = 0; index < drawing->count; index++)
         take_draw(drawing, index);
     return units_build(work, largest, error);

@@ -76,9 +76,11 @@ def test_cutmix_returns_the_share_that_is_left(client):
     assert set(np.unique(result.images)) == {0, 1} and result.lambdas.min() < 0.6
 
 
-def test_two_label_mixes_are_refused(client):
-    with pytest.raises(augd.Error, match="one_of"):
-        client.augment([flat(0)] * 2, [step("mixup"), step("mixup")], seeds=[0, 1])
+def test_a_request_that_would_take_long_to_draw_is_refused(client):
+    recipe = [step("rotate", p=0, angle={"choice": [0] * 1000})] * 60
+    assert len(client.augment([flat(0)] * 2000, recipe).images) == 2000
+    with pytest.raises(augd.LimitError, match="draws; send fewer"):
+        client.augment([flat(0)] * 2500, recipe)
 
 
 def test_mosaic_lays_four_samples_around_its_centre(client):

@@ -39,7 +39,9 @@ static void run_each(struct drawing *drawing, const struct recipe *const *recipe
             (struct draw_input){recipes[i], drawing->missing[i] ? NO_NODE : add_input(drawing, graph, i),
                                 true, drawing->first_seed + i, drawing->region};
     struct draw_request request = {inputs, drawing->count, drawing->frames, replay, true};
-    recipe_draw(&request, graph, &drawing->arena, drawing->samples);
+    struct augd_error error;
+    if (!recipe_draw(&request, graph, &drawing->arena, drawing->samples, &error))
+        abort();
 }
 
 void drawing_run(struct drawing *drawing, const struct recipe *recipe) {

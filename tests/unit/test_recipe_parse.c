@@ -39,7 +39,7 @@ static const char *const accepted[] = {
     " basic\r\n",
     "'basic'",
     "\xef\xbb\xbf[\r\n  {'op': 'resize', 'size': [224.0, 224]}\r\n]\r\n",
-    "[{'op': 'resize', 'size': 2.56e2, 'max_size': null, 'p': null}]",
+    "[{'op': 'resize', 'size': 2.56e2, 'max_size': null}, {'op': 'pad', 'padding': 1, 'fill': null}]",
     "[{'op': 'resize', 'size': {'choice': [224, [96, 128], {'integers': [10, 20]}]}}]",
     "[{'op': 'affine', 'translate': [{'uniform': [-3, 3]}, 0], 'p': {'uniform': [0, 1]}}]",
     "[{'op': 'darknet_crop', 'size': 8, 'flip': 1, 'noadjust': true}, {'op': 'gaussian_noise'}]",
@@ -93,6 +93,7 @@ static const char *const refused[][2] = {
     {"[{'op': 'gaussian_noise', 'sigma': 25}]", "divide an 8-bit value by 255"},
     {"[{'op': 'gaussian_noise', 'seed': 9007199254740992}]", "seed must be from 0 to 9007199254740991"},
     {"[{'op': 'adjust_hsv', 'hue': 18}]", "turns"},
+    {"[{'op': 'invert', 'p': null}]", "p must be a number"},
     {"[{'op': 'invert', 'p': 50}]", "p must be from 0 to 1"},
     {"[{'op': 'gaussian_blur', 'kernel_size': 4}]", "must be odd"},
     {"[{'op': 'gaussian_blur', 'kernel_size': 3, 'sigma': [0.1, 2]}]", "write {\"uniform\": [low, high]}"},
@@ -126,6 +127,7 @@ static const char *const refused[][2] = {
     {"[{'op': 'views', 'steps': [[]], 'p': 0.5}]", "same views"},
     {"[{'op': 'views', 'steps': [[]]}, {'op': 'views', 'steps': [[]]}]", "views once"},
     {"[{'op': 'views', 'steps': [[]]}, {'op': 'mixup'}]", "cannot mix after"},
+    {"[{'op': 'mixup', 'p': 0.5}, {'op': 'cutmix', 'p': 0.5}]", "put both in a one_of"},
     {"[{'op': 'views', 'steps': [{'op': 'mixup'}]}]", "cannot mix inside"},
     {"[[" NORMALIZE ", {'op': 'mixup'}]]", "its partner's image would lack step 1.1"},
 };
@@ -148,6 +150,8 @@ START_TEST(uint8_output_is_refused_after_normalising) {
 }
 END_TEST
 
+#define EIGHT(text) text text text text text text text text
+
 // The text is `start`, `open` n times, `middle`, `close` n times, `end`.
 static const struct {
     const char *start, *open, *middle, *close, *end;
@@ -159,6 +163,8 @@ static const struct {
     {"[{'op': 'views', 'steps': [", "[],", "[]", "", "]}]", LIMIT_VIEWS - 1},
     {"[{'op': 'rotate', 'angle': {'choice': [", "1,", "1", "", "]}}]", LIMIT_LIST - 1},
     {"[", " ", "", "", "]", LIMIT_RECIPE_BYTES - 2},
+    {"[", "{'op': 'rotate', 'angle': {'choice': [" EIGHT(EIGHT("{'choice': [1, 2, 3]},")) "0]}},", "[]", "",
+     "]", LIMIT_RECIPE_VALUES / 257},
 };
 
 START_TEST(limits_hold_at_and_past_their_value) {
@@ -197,8 +203,8 @@ START_TEST(every_default_is_valid_and_every_name_unique) {
             json_t *fallback = json_loads(it->fallback, JSON_DECODE_ANY, NULL);
             struct value value;
             struct augd_error error = {0};
-            ck_assert_msg(value_parse(fallback, it->domain, &arena, &value, &error), "%s: %s %s", name,
-                          it->name, error.message);
+            ck_assert_msg(value_parse(fallback, it->domain, &arena, &(int32_t){0}, &value, &error),
+                          "%s: %s %s", name, it->name, error.message);
             json_decref(fallback);
         }
     }

@@ -44,7 +44,8 @@ static struct test_job *recipe_job(const char *text, struct augd_tensor image, u
     struct draw_input input = {
         .recipe = recipe, .image = graph_input(graph, 0, shape, image.type), .integer = true, .seed = seed};
     struct drawn_sample sample;
-    recipe_draw(&(struct draw_request){.inputs = &input, .count = 1}, graph, &arena, &sample);
+    ck_assert(
+        recipe_draw(&(struct draw_request){.inputs = &input, .count = 1}, graph, &arena, &sample, &error));
     ck_assert_msg(sample.roots, "%s", sample.error->message);
     recipe_free(recipe);
     return test_job_compile(&arena, sample.roots, sample.root_count, type, &image);
