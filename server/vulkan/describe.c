@@ -5,7 +5,7 @@
 
 #include "server/vulkan/device.h"
 
-enum { MAX_FAMILIES = 16, PROBE_BYTES = 2 << 20 };
+enum { PROBE_BYTES = 2 << 20 };
 
 // `names` are those of the lowest four bits.
 static void print_flags(FILE *out, uint32_t flags, const char *const names[4]) {

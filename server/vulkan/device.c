@@ -8,7 +8,6 @@
 #include "shaders/batch.h"
 
 enum {
-    MAX_FAMILIES = 16,
     WORKGROUP_BYTES = 24 << 10, // the separable filters' need
     SLOT_GRANULE = 64 << 10,    // no driver rounds a multiple of this up, so the budget holds
     MIN_SLOT_BYTES = 1 << 20,   // holds the self-test
@@ -75,27 +74,32 @@ static int find_family(const VkQueueFamilyProperties *families, uint32_t count, 
 
 // Uploads and readbacks never share a transfer queue: a readback that waits for its compute would hold up
 // the next batch's upload.
-static bool choose_queues(struct device *device, struct augd_error *error) {
-    VkQueueFamilyProperties families[MAX_FAMILIES];
-    uint32_t count = MAX_FAMILIES;
-    vkGetPhysicalDeviceQueueFamilyProperties(device->physical, &count, families);
+bool assign_queues(const VkQueueFamilyProperties *families, uint32_t count, struct queue queues[PHASES]) {
     int compute = find_family(families, count, VK_QUEUE_COMPUTE_BIT, 0);
     int transfer =
         find_family(families, count, VK_QUEUE_TRANSFER_BIT, VK_QUEUE_COMPUTE_BIT | VK_QUEUE_GRAPHICS_BIT);
     if (compute < 0)
-        return fail(error, AUGD_UNAVAILABLE, "the device has no compute queue with a clock");
+        return false;
 
     uint32_t taken[MAX_FAMILIES] = {0};
     static const enum phase by_need[PHASES] = {PHASE_COMPUTE, PHASE_UPLOAD, PHASE_READBACK};
     for (int i = 0; i < PHASES; i++) {
         bool copies = by_need[i] != PHASE_COMPUTE && transfer >= 0;
         int family = copies && taken[transfer] < families[transfer].queueCount ? transfer : compute;
-        device->queues[by_need[i]] =
+        queues[by_need[i]] =
             (struct queue){.family = (uint32_t)family,
                            .index = taken[family] < families[family].queueCount ? taken[family]++ : 0,
                            .timestamp_mask = UINT64_MAX >> (64 - families[family].timestampValidBits)};
     }
     return true;
+}
+
+static bool choose_queues(struct device *device, struct augd_error *error) {
+    VkQueueFamilyProperties families[MAX_FAMILIES];
+    uint32_t count = MAX_FAMILIES;
+    vkGetPhysicalDeviceQueueFamilyProperties(device->physical, &count, families);
+    return assign_queues(families, count, device->queues) ||
+           fail(error, AUGD_UNAVAILABLE, "the device has no compute queue with a clock");
 }
 
 static uint32_t request_queues(const struct device *device, VkDeviceQueueCreateInfo requests[PHASES]) {

@@ -6,6 +6,7 @@
 
 // One batch for each phase, and one that workers fill or empty.
 enum { BATCHES = 4 };
+enum { MAX_FAMILIES = 16 };
 enum phase { PHASE_UPLOAD, PHASE_COMPUTE, PHASE_READBACK, PHASES };
 // There is a pipeline for each kind of read, and this one, which finishes reductions.
 enum { PIPELINE_FINISH = READ_KINDS, PIPELINES };
@@ -54,6 +55,8 @@ struct device {
 };
 
 VkResult create_instance(VkInstance *instance);
+// Picks each phase's family and index. False if no family will do.
+bool assign_queues(const VkQueueFamilyProperties *families, uint32_t count, struct queue queues[PHASES]);
 
 // Call device_destroy() afterwards, even on failure.
 bool device_create(struct device *device, const struct vulkan_identity *identity, size_t memory,

@@ -47,9 +47,12 @@ static void gather_row(uint8_t *to, const uint8_t *from, int32_t count, ptrdiff_
 
 static void copy_input(const struct augd_tensor *packed, const struct augd_tensor *input) {
     int32_t planes = layout_of(input) == AUGD_CHW ? input->channels : 1;
+    // Rows without gaps between them are one long row.
+    int32_t rows = input->row_stride == input->width * input->pixel_stride ? 1 : input->height;
+    int32_t length = input->width * input->height / rows;
     for (int32_t plane = 0; plane < planes; plane++)
-        for (int32_t y = 0; y < input->height; y++)
-            gather_row(tensor_at(packed, 0, y, plane), tensor_at(input, 0, y, plane), input->width,
+        for (int32_t y = 0; y < rows; y++)
+            gather_row(tensor_at(packed, 0, y, plane), tensor_at(input, 0, y, plane), length,
                        input->pixel_stride, (size_t)packed->pixel_stride);
 }
 

@@ -103,9 +103,9 @@ def compare_engines(gpu, cpu, effort):
     stats = gpu.stats()
     print("\n### Bytes\n")
     print(
-        f"{sum(verdicts.values())} of {len(verdicts)} checks give the CPU engine's bytes: {len(gpu.ops())} ops,"
-        f" {len(gpu.presets())} presets and peak_angles. The device ran {stats['samples_vulkan']} samples and"
-        f" left {stats['samples_cpu']} to the CPU."
+        f"{sum(verdicts.values())} of {len(verdicts)} checks give the CPU engine's bytes:"
+        f" {len(gpu.ops())} ops, {len(gpu.presets())} presets and peak_angles."
+        f" The device ran {stats['samples_vulkan']} samples and left {stats['samples_cpu']} to the CPU."
     )
     for name in (name for name, same in verdicts.items() if not same):
         print(f"- DIFFERENT: {name}")
@@ -159,7 +159,7 @@ def time_presets(server, photos, effort):
     clients = [augd.connect(server.address) for _ in range(effort.clients)]
     requests = {name: {"dtype": "float16", **preset_request(name, photos)} for name in clients[0].presets()}
     print_table(
-        f"augd: 500×375 uint8 to float16 in host memory, batches of {effort.batch} from {effort.clients} clients",
+        f"augd: 500×375 uint8 to float16 in host memory, {effort.clients} × batches of {effort.batch}",
         ["Preset", "Images/s", "Host cores", "Upload µs", "Compute µs", "Readback µs", "kB moved"]
         + ["Images a device batch", "Dispatches a device batch"],
         (

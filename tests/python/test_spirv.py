@@ -77,7 +77,7 @@ def test_shader_is_valid_and_exact(name):
 def test_check_finds_inexact_code(tmp_path, statement, fault):
     source = tmp_path / "inexact.comp"
     source.write_text(
-        f"#version 450\nlayout(binding = 0) buffer B {{ float a, b; }};\nvoid main() {{ {statement}; a = r; }}"
+        f"#version 450\nlayout(binding = 0) buffer B {{float a, b;}};\nvoid main() {{ {statement}; a = r; }}"
     )
     subprocess.run(["glslangValidator", "--quiet", "-V", source, "-o", tmp_path / "inexact.spv"], check=True)
     assert fault in faults((tmp_path / "inexact.spv").read_bytes())

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "server/recipe/recipe.h"
+#include "server/vulkan/device.h"
 #include "tests/support/engines.h"
 #include "tests/support/suite.h"
 
@@ -83,6 +84,34 @@ START_TEST(chooses_by_merit_index_or_name) {
     ck_assert_ptr_null(vulkan_choose(devices, 4, "4", &error));
     ck_assert_ptr_nonnull(strstr(error.message, "3 (NVIDIA H100)"));
     ck_assert_ptr_null(vulkan_choose(devices, 0, NULL, &error));
+}
+END_TEST
+
+// lavapipe has one queue, so these stand in for real cards.
+START_TEST(spreads_phases_over_queues) {
+    enum {
+        COPY = VK_QUEUE_TRANSFER_BIT,
+        COMPUTE = COPY | VK_QUEUE_COMPUTE_BIT,
+        ALL = COMPUTE | VK_QUEUE_GRAPHICS_BIT
+    };
+    static const struct {
+        uint32_t families[3][3];      // flags, queues, clock bits
+        uint32_t expected[PHASES][2]; // family, index
+    } cards[] = {{{{ALL, 16, 64}, {COPY, 2, 64}, {COMPUTE, 8, 64}}, {{1, 0}, {0, 0}, {1, 1}}},
+                 {{{ALL, 1, 64}, {COMPUTE, 4, 64}, {COPY, 1, 64}}, {{2, 0}, {0, 0}, {0, 0}}},
+                 {{{ALL, 4, 36}, {COPY, 1, 0}}, {{0, 1}, {0, 0}, {0, 2}}}};
+    VkQueueFamilyProperties families[3];
+    for (int i = 0; i < 3; i++) {
+        const uint32_t *family = cards[_i].families[i];
+        families[i] = (VkQueueFamilyProperties){
+            .queueFlags = family[0], .queueCount = family[1], .timestampValidBits = family[2]};
+    }
+    struct queue queues[PHASES];
+    ck_assert(assign_queues(families, 3, queues));
+    for (int phase = 0; phase < PHASES; phase++) {
+        ck_assert_uint_eq(queues[phase].family, cards[_i].expected[phase][0]);
+        ck_assert_uint_eq(queues[phase].index, cards[_i].expected[phase][1]);
+    }
 }
 END_TEST
 
@@ -360,6 +389,7 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("vulkan");
     TCase *host = tcase_create("host");
     tcase_add_test(host, chooses_by_merit_index_or_name);
+    tcase_add_loop_test(host, spreads_phases_over_queues, 0, 3);
     tcase_add_test(host, listing_loads_no_driver);
     tcase_add_test(host, simclr_dispatches_do_not_grow_with_the_batch);
     suite_add_tcase(suite, host);
