@@ -234,3 +234,18 @@ def test_an_iterator_abandoned_a_thousand_times(make):
         stats = augd.connect(server.address).stats()
     assert marks[1] - marks[0] < 32 << 20  # each iterator asks for 3.5 MB
     assert stats["cancelled"] > 0 and stats["samples_cpu"] < 1000 * 18
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+def test_large_images_come_from_workers_intact_and_leave_no_descriptors(make, tmp_path, persistent):
+    image = np.random.default_rng(3).integers(0, 256, (70, 71, 3), np.uint8)
+    Image.fromarray(image).save(path := tmp_path / "noise.png")
+    kinds = [image, image[::-1], np.asfortranarray(image), torch.from_numpy(image), path, path.read_bytes()]
+    dataset = list(zip(kinds * 3, range(18)))
+    loader = make(dataset, num_workers=2, persistent_workers=persistent, prefetch=0)
+    assert samples(loader) == samples(make(dataset))
+    descriptors = len(os.listdir("/proc/self/fd"))
+    for _ in range(3):
+        next(iter(loader))
+    samples(loader)
+    assert len(os.listdir("/proc/self/fd")) <= descriptors + 2  # a queue's thread closes its pipe later

@@ -49,7 +49,11 @@ def _select(column: Any, rows: Sequence[int] | Array) -> Any:
 
 def _frames_of(clips: Any, frames: int) -> list[Any]:
     for clip in clips:
-        if isinstance(clip, str | bytes | File) or not hasattr(clip, "__len__") or len(clip) != frames:
+        if (
+            isinstance(clip, str | bytes | memoryview | File)
+            or not hasattr(clip, "__len__")
+            or len(clip) != frames
+        ):
             raise RequestError(
                 f"with frames={frames}, each clip, and its targets, must have {frames} entries"
             )

@@ -1,7 +1,6 @@
 """Reads a data set's samples, in this process or in DataLoader workers."""
 
 import collections
-import io
 import itertools
 import os
 import pickle
@@ -13,6 +12,7 @@ from torch.utils.data import DataLoader, IterableDataset, TensorDataset, get_wor
 
 from .._errors import RequestError
 from ._order import Epoch, Ticket, in_lists
+from ._parcel import Parcel
 
 _LARGEST_FILE = 1 << 30  # a request's own limit; the client refuses a larger file without reading it
 _NOTHING = object()
@@ -22,7 +22,7 @@ class File(NamedTuple):
     """An image file that a worker has read."""
 
     name: str
-    content: bytes
+    content: Any  # a buffer
 
 
 class Samples(NamedTuple):
@@ -59,6 +59,8 @@ def _fetch(dataset: Any, ticket: Ticket) -> Samples:
 
 def _read_file(image: Any) -> Any:
     """A path that cannot be read stays a path, for the client to report."""
+    if isinstance(image, bytes):
+        return pickle.PickleBuffer(image)
     if isinstance(image, list):
         return [_read_file(frame) for frame in image]
     if not isinstance(image, str | os.PathLike):
@@ -67,7 +69,7 @@ def _read_file(image: Any) -> Any:
         if not os.path.isfile(image) or os.path.getsize(image) > _LARGEST_FILE:
             return image
         with open(image, "rb", buffering=0) as file:
-            return File(os.fsdecode(image), file.readall())
+            return File(os.fsdecode(image), pickle.PickleBuffer(file.readall()))
     except OSError:
         return image
 
@@ -80,33 +82,22 @@ def _with_file_read(sample: Any) -> Any:
     return _read_file(sample)
 
 
-class _Pickler(pickle.Pickler):
-    """Sends a tensor's own values. Torch would give each a shared-memory file, or send its whole storage."""
-
-    def reducer_override(self, value: Any) -> Any:
-        if type(value) is torch.Tensor and value.dtype is not torch.bfloat16 and not value.is_sparse:
-            return torch.as_tensor, (value.numpy(force=True).copy(),)
-        return NotImplemented
-
-
-def _pack(samples: list[Any]) -> tuple[int, bytes]:
+def _pack(samples: list[Any]) -> tuple[int, Parcel]:
     """The workers' collate_fn."""
     worker = get_worker_info()
-    packed = io.BytesIO()
-    _Pickler(packed, 4).dump([_with_file_read(sample) for sample in samples])
-    return worker.id if worker else 0, packed.getvalue()
+    return worker.id if worker else 0, Parcel([_with_file_read(sample) for sample in samples])
 
 
-def _dealt(chunks: Iterable[tuple[int, bytes]]) -> Iterator[Any]:
+def _dealt(chunks: Iterable[tuple[int, list[Any]]]) -> Iterator[Any]:
     """One sample from each worker in turn, which undoes the usual sharding of a stream."""
     hands: list[list[Any]] = []
     last = -1
-    for worker, packed in itertools.chain(chunks, [(-1, pickle.dumps([]))]):
+    for worker, hand in itertools.chain(chunks, [(-1, [])]):
         if worker <= last:
             for samples in itertools.zip_longest(*hands, fillvalue=_NOTHING):
                 yield from (sample for sample in samples if sample is not _NOTHING)
             hands = []
-        hands.append(pickle.loads(packed))
+        hands.append(hand)
         last = worker
 
 
@@ -150,12 +141,12 @@ class Reader:
             self._handout.out = collections.deque()
             out = self._handout.out
             try:
-                for _, packed in self._start(self._workers, epoch):
-                    yield _in_columns(out.popleft(), pickle.loads(packed))
+                for _, samples in self._start(self._workers, epoch):
+                    yield _in_columns(out.popleft(), samples)
             finally:
                 self._handout.tickets = iter(())  # a generator would stop the loader from being pickled
 
     @staticmethod
-    def _start(workers: DataLoader[Any], epoch: Epoch) -> Iterator[tuple[int, bytes]]:
+    def _start(workers: DataLoader[Any], epoch: Epoch) -> Iterator[tuple[int, list[Any]]]:
         workers.generator = torch.Generator().manual_seed(epoch.worker_seed())
         return iter(workers)
