@@ -184,7 +184,7 @@ bool batch_submit(struct device *device, struct batch *batch, struct augd_error 
 }
 
 static bool read_times(struct device *device, struct batch *batch, struct augd_error *error) {
-    uint64_t ticks[PHASES][2];
+    uint64_t ticks[PHASES][2] = {{0}};
     CHECK(vkGetQueryPoolResults(device->handle, batch->slot->timestamps, 0, 2 * PHASES, sizeof ticks, ticks,
                                 sizeof(uint64_t), VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT));
     uint64_t *const times[PHASES] = {&batch->counts.upload_ns, &batch->counts.compute_ns,

@@ -64,15 +64,15 @@ static void pack_surfaces(const struct vulkan_task *task, struct view *views) {
                      [SURFACE_OUTPUT] = task->place.readback};
     for (int32_t i = 0; i < job->plan->surface_count; i++) {
         const struct surface *surface = &job->plan->surfaces[i];
-        const struct augd_tensor *bound = surface->role == SURFACE_INPUT    ? &job->inputs[surface->index]
-                                          : surface->role == SURFACE_OUTPUT ? &job->outputs[surface->index]
-                                                                            : NULL;
+        const struct augd_tensor *bound = surface->role == SURFACE_INPUT ? job->inputs : job->outputs;
+        enum augd_layout layout =
+            surface->role == SURFACE_SCRATCH ? AUGD_CHW : layout_of(&bound[surface->index]);
         size_t at = next[surface->role];
         next[surface->role] += surface_bytes(surface);
         struct augd_tensor packed = tensor_packed(mapped + at, surface->type, surface->height, surface->width,
-                                                  surface->channels, bound ? layout_of(bound) : AUGD_CHW);
+                                                  surface->channels, layout);
         if (surface->role == SURFACE_INPUT)
-            copy_input(&packed, bound);
+            copy_input(&packed, &bound[surface->index]);
         views[i] = (struct view){.at = (int)at,
                                  .is_scratch = surface->role == SURFACE_SCRATCH,
                                  .type = (int)surface->type,
