@@ -1,6 +1,7 @@
 // Answering: when finished samples go back, and how an order ends.
 #include <stdlib.h>
 
+#include "proto/clock.h"
 #include "server/sched/state.h"
 
 enum {
@@ -82,16 +83,23 @@ static bool should_answer(const struct order *order, int64_t now_ns) {
            work->output_bytes / (size_t)work->unit_count * order->unanswered_units >= INLINE_ANSWER_BYTES;
 }
 
+// Counts processor time, since the client that an answer wakes often takes over the worker's core.
+static void return_from_answer(struct worker *worker, int64_t start_ns) {
+    int64_t taken_ns = thread_ns() - start_ns;
+    worker_return(worker);
+    worker->sched->sched_ns += taken_ns;
+}
+
 static void answer_part(struct worker *worker, struct order *order) {
     struct parcel parcel;
     take_parcel(order, &order->work, &parcel);
     order->answering = true;
     order->answered_ns = worker->now_ns;
     worker_leave(worker);
+    int64_t start_ns = thread_ns();
     bool sent = send_outcomes(&parcel, &worker->scratch, false);
     free_parcel(&parcel, &worker->scratch);
-    int64_t taken_ns = worker_return(worker);
-    worker->sched->sched_ns += taken_ns;
+    return_from_answer(worker, start_ns);
     order->answering = false;
     if (!sent)
         order_stop(order, &OUT_OF_MEMORY);
@@ -150,10 +158,10 @@ void order_end(struct worker *worker, struct order *order, char *json) {
     struct parcel parcel;
     take_parcel(order, &work, &parcel);
     worker_leave(worker);
+    int64_t start_ns = thread_ns();
     send_last(&parcel, error.status == AUGD_OK ? NULL : &error, json, &worker->scratch);
     free_parcel(&parcel, &worker->scratch);
     arena_free(&work.arena);
     free(json);
-    int64_t taken_ns = worker_return(worker);
-    worker->sched->sched_ns += taken_ns;
+    return_from_answer(worker, start_ns);
 }

@@ -11,7 +11,7 @@
 #include "tests/support/processes.h"
 #include "tests/support/suite.h"
 
-enum { MOST_CLIENTS = 64, MOST_IN_FLIGHT = 64, WARM_UP_US = 1500000 };
+enum { MOST_CLIENTS = 64, MOST_IN_FLIGHT = 64, WARM_UP_BATCHES = 8, WARM_UP_US = 1000000 };
 
 static const char BASIC[] =
     "[{\"op\": \"random_resized_crop\", \"size\": 224}, {\"op\": \"horizontal_flip\", \"p\": 0.5},"
@@ -27,14 +27,14 @@ static const struct habits {
     bool prefilled;
 } HABITS[] = {
     [SMALL] = {BASIC, 500, 375, 64, 4, false},
-    // Small enough that all of them get shared memory under the default --memory of a small machine.
-    [ONE_OF_MANY] = {BASIC, 500, 375, 4, 2, false},
+    [ONE_OF_MANY] = {BASIC, 500, 375, 16, 2, false},
     [FLOOD] = {BASIC, 3840, 2160, 16, 16, true},
     [HEAVY_FLOOD] = {WHOLE_FRAME, 3840, 2160, 16, 16, true},
     [NEVER_READS] = {BASIC, 500, 375, 64, MOST_IN_FLIGHT, true},
 };
 
 static struct daemon measured;
+static double overhead_us;   // a sample, in the last measurement
 static atomic_llong *served; // samples, by habit
 
 static void prefill(augd_client *client, struct copies *copies) {
@@ -72,21 +72,35 @@ static void run_client(int habit) {
     }
 }
 
+// Until its memory is full, a client that never reads is served like any other.
+static void await_standstill(void) {
+    daemon_await(&measured, "samples", 1, INT64_MAX);
+    for (int64_t before = 0, now; (now = daemon_stat(&measured, "samples")) != before; before = now)
+        usleep(WARM_UP_US / 2);
+}
+
 // Samples a second, over all `count` clients.
 static double rate(enum habit habit, int count, enum habit neighbour, double *neighbour_rate) {
-    measured = DAEMON_START("--engine", "cpu");
+    // Room for every client's shared memory: without it pixels go through the socket, at a fraction of the
+    // rate.
+    measured = DAEMON_START("--engine", "cpu", "--memory", "10G");
     pid_t clients[MOST_CLIENTS + 1];
     int started = 0;
     if (neighbour != NOBODY)
         clients[started++] = process_start(run_client, neighbour);
+    if (neighbour == NEVER_READS)
+        await_standstill();
     for (int i = 0; i < count; i++)
         clients[started++] = process_start(run_client, habit);
+    daemon_await(&measured, "samples", (int64_t)WARM_UP_BATCHES * count * HABITS[habit].batch, INT64_MAX);
     usleep(WARM_UP_US);
     int64_t start_ns = clock_ns();
     served[habit] = served[neighbour] = 0;
     sleep(setting_number("FAIRNESS_SECONDS"));
     double seconds = (double)(clock_ns() - start_ns) / 1e9, own_rate = (double)served[habit] / seconds;
     *neighbour_rate = (double)served[neighbour] / seconds;
+    int64_t overhead_ns = daemon_stat(&measured, "loop_ns") + daemon_stat(&measured, "sched_ns");
+    overhead_us = (double)overhead_ns / 1e3 / (double)daemon_stat(&measured, "samples");
     while (started)
         process_kill(clients[--started]);
     daemon_stop(&measured);
@@ -103,7 +117,8 @@ START_TEST(fairness) {
     setvbuf(stdout, NULL, _IOLBF, 0);
     served = shared_memory((NOBODY + 1) * sizeof *served);
     double unused, solo = rate(SMALL, 1, NOBODY, &unused);
-    printf("%-39s %7.0f/s\n", "a small client alone", solo);
+    printf("%-39s %7.0f/s  event loop and scheduler: %.1f us a sample (aim 5)\n", "a small client alone",
+           solo, overhead_us);
     beside(FLOOD, "a flood of 4K crops", solo, 40);
     beside(HEAVY_FLOOD, "a flood of whole 4K frames", solo, 40);
     beside(NEVER_READS, "a client that never reads", solo, 90);
