@@ -20,6 +20,8 @@ enum {
     LIMIT_LIST = 1024,             // values in one parameter
     LIMIT_FILE_BYTES = 1 << 30,    // that libaugd reads or sends as one image
     LIMIT_REGIONS = 64,            // of shared memory, for one connection
+    LIMIT_CONNECTIONS = 4096,
+    LIMIT_OPEN_CALLS = 1024, // of one connection; more wait unread
     LIMIT_FRAME_BYTES = 1 << 30,
     LIMIT_FRAME_DEPTH = 32, // msgpack-c's own
     LIMIT_FRAME_VALUES = 1 << 22,

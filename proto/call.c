@@ -344,6 +344,7 @@ bool call_unpack(struct call *call, const uint8_t *body, size_t size, const stru
     *call = (struct call){.id = id && id->type == MSGPACK_OBJECT_POSITIVE_INTEGER ? id->via.u64 : 0,
                           .zone = reader.zone};
     read_call(&reader, fields, regions, call);
+    call->bytes = reader.bytes;
     if (reader.failed)
         call_free(call);
     return !reader.failed;

@@ -39,6 +39,7 @@ struct call {
         } release;
     };
     struct msgpack_zone *zone;
+    size_t bytes; // that the zone holds
 };
 
 // Translates between addresses and places in shared regions.

@@ -29,6 +29,7 @@ struct field read_frame(struct reader *reader, const uint8_t *body, size_t size,
     if (reader->failed)
         return field;
     // With as much again for the structs made from the values, most frames take one allocation.
+    reader->bytes = values * sizeof *root;
     reader->zone = msgpack_zone_new(2 * values * sizeof *root + 256);
     if (!reader->zone ||
         msgpack_unpack((const char *)body, size, &offset, reader->zone, root) != MSGPACK_UNPACK_SUCCESS)
@@ -39,6 +40,7 @@ struct field read_frame(struct reader *reader, const uint8_t *body, size_t size,
 }
 
 static void *allocate(struct reader *reader, size_t size) {
+    reader->bytes += size;
     // msgpack-c aligns to four bytes only.
     uint8_t *memory = reader->failed ? NULL : msgpack_zone_malloc_no_align(reader->zone, size + 8);
     if (!memory) {

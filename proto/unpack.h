@@ -9,6 +9,7 @@
 
 struct reader {
     msgpack_zone *zone;
+    size_t bytes; // taken from the zone
     struct augd_error *error;
     bool strict; // an unknown key is an error
     bool failed;
