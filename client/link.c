@@ -18,7 +18,7 @@ enum {
     KEEPALIVE_IDLE_S = 10,
     KEEPALIVE_INTERVAL_S = 5,
     KEEPALIVE_PROBES = 3,
-    TLS_READ_BYTES = 256 << 10, // many records a system call
+    TLS_READ_BYTES = 64 << 10, // a few records a system call: OpenSSL moves what is left after each
 };
 
 static bool fail_with_errno(struct augd_error *error) {
@@ -33,7 +33,8 @@ static bool open_unix(struct link *link, const struct address *address, struct a
         return fail_with_errno(error);
     struct timeval wait = {.tv_sec = BACKLOG_WAIT_S};
     setsockopt(link->socket, SOL_SOCKET, SO_SNDTIMEO, &wait, sizeof wait);
-    return TEMP_FAILURE_RETRY(connect(link->socket, (struct sockaddr *)&name, sizeof name)) == 0 || fail_with_errno(error);
+    return TEMP_FAILURE_RETRY(connect(link->socket, (struct sockaddr *)&name, sizeof name)) == 0 ||
+           fail_with_errno(error);
 }
 
 static void set_option(int socket, int level, int name, int value) {
@@ -72,7 +73,8 @@ static BIO_METHOD *quiet_writer;
 
 static int write_quietly(BIO *writer, const char *bytes, int size) {
     const struct link *link = BIO_get_data(writer);
-    ssize_t sent = send(link->socket, bytes, (size_t)size, MSG_NOSIGNAL);
+    ssize_t sent =
+        send(link->socket, bytes, (size_t)size, MSG_NOSIGNAL | (link->more_records ? MSG_MORE : 0));
     BIO_clear_retry_flags(writer);
     if (sent < 0 && errno == EAGAIN)
         BIO_set_retry_write(writer);
@@ -96,7 +98,8 @@ static bool start_tls(struct link *link, SSL_CTX *context, struct augd_error *er
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, make_quiet_writer);
     link->tls = SSL_new(context);
-    BIO *writer = link->tls && quiet_writer && SSL_set_rfd(link->tls, link->socket) ? BIO_new(quiet_writer) : NULL;
+    BIO *writer =
+        link->tls && quiet_writer && SSL_set_rfd(link->tls, link->socket) ? BIO_new(quiet_writer) : NULL;
     if (!writer)
         return fail(error, AUGD_NO_MEMORY, "out of memory for TLS");
     BIO_set_data(writer, link);
@@ -111,10 +114,11 @@ static bool start_tls(struct link *link, SSL_CTX *context, struct augd_error *er
     return true;
 }
 
-bool link_open(struct link *link, const struct address *address, SSL_CTX *tls, unsigned attempt, unsigned *choices,
-               struct augd_error *error) {
+bool link_open(struct link *link, const struct address *address, SSL_CTX *tls, unsigned attempt,
+               unsigned *choices, struct augd_error *error) {
     *choices = 1;
-    bool opened = address->tcp ? open_tcp(link, address, attempt, choices, error) : open_unix(link, address, error);
+    bool opened =
+        address->tcp ? open_tcp(link, address, attempt, choices, error) : open_unix(link, address, error);
     if (opened && (!tls || start_tls(link, tls, error)))
         return true;
     link_close(link);
@@ -148,7 +152,8 @@ static ssize_t tls_failure(struct link *link, struct augd_error *error) {
     if (reason != SSL_ERROR_SSL)
         return socket_result(reason == SSL_ERROR_SYSCALL && errno && errno != EAGAIN ? -1 : 0, error);
     const char *text = ERR_reason_error_string(ERR_peek_error());
-    fail(error, AUGD_DENIED, "TLS failed (%s): the server must have the same key file", text ? text : "no reason");
+    fail(error, AUGD_DENIED, "TLS failed (%s): the server must have the same key file",
+         text ? text : "no reason");
     ERR_clear_error();
     return -1;
 }
@@ -157,8 +162,10 @@ ssize_t link_write(struct link *link, const struct iovec *pieces, size_t count, 
     link->blocked = false;
     if (link->tls) {
         size_t sent;
+        link->more_records = count > 1 || pieces->iov_len > SSL3_RT_MAX_PLAIN_LENGTH;
         ERR_clear_error();
-        return SSL_write_ex(link->tls, pieces->iov_base, pieces->iov_len, &sent) ? (ssize_t)sent : tls_failure(link, error);
+        return SSL_write_ex(link->tls, pieces->iov_base, pieces->iov_len, &sent) ? (ssize_t)sent
+                                                                                 : tls_failure(link, error);
     }
     struct msghdr message = {.msg_iov = (struct iovec *)pieces, .msg_iovlen = count};
     ssize_t sent = socket_result(sendmsg(link->socket, &message, MSG_NOSIGNAL | MSG_DONTWAIT), error);
@@ -174,7 +181,9 @@ ssize_t link_read(struct link *link, void *bytes, size_t size, struct augd_error
     }
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof link->descriptors)];
     size_t room = (size_t)(LINK_DESCRIPTORS - link->descriptor_count) * sizeof(int);
-    struct msghdr message = {.msg_iov = &(struct iovec){bytes, size}, .msg_iovlen = 1, .msg_control = control,
+    struct msghdr message = {.msg_iov = &(struct iovec){bytes, size},
+                             .msg_iovlen = 1,
+                             .msg_control = control,
                              .msg_controllen = CMSG_LEN(room)};
     ssize_t received = recvmsg(link->socket, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
     const struct cmsghdr *header = received > 0 ? CMSG_FIRSTHDR(&message) : NULL;

@@ -12,14 +12,15 @@ enum { LINK_DESCRIPTORS = 8 };
 struct link {
     int socket; // -1 when closed
     SSL *tls;
-    bool blocked; // the last write is waiting for room
+    bool more_records; // follow the one being written, so it need not be a packet of its own
+    bool blocked;      // the last write is waiting for room
     int descriptors[LINK_DESCRIPTORS], descriptor_count;
 };
 
 // Starts to connect; reads and writes finish the job. A host may have several addresses: this takes them in
 // turn as `attempt` grows, and sets `choices` to their number.
-bool link_open(struct link *link, const struct address *address, SSL_CTX *tls, unsigned attempt, unsigned *choices,
-               struct augd_error *error);
+bool link_open(struct link *link, const struct address *address, SSL_CTX *tls, unsigned attempt,
+               unsigned *choices, struct augd_error *error);
 // Closes without shutting down, so that a forked child leaves its parent's connection alone.
 void link_close(struct link *link);
 
