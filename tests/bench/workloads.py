@@ -25,7 +25,12 @@ MOVING_OPS = {
     *("invert", "random_invert", "permute_channels", "random_channel_permutation", "clamp"),
     *("erase", "random_erasing", "cutout", "cutmix", "paste", "sanitize_bounding_boxes", "no_mix"),
 }
-OP_TARGETS = {"random_iou_crop": ["boxes"], "sanitize_bounding_boxes": ["boxes"], "region_crop": ["region"]}
+OP_TARGETS = {
+    "drop_boxes_outside": ["boxes"],
+    "random_iou_crop": ["boxes"],
+    "sanitize_bounding_boxes": ["boxes"],
+    "region_crop": ["region"],
+}
 
 
 def make_targets(kinds, height, width):
@@ -80,6 +85,7 @@ def geometry_parameters(side):
         "mosaic": {"size": side // 2},
         "tile": {"partners": [0, 0, 0], "center": [side // 2, side // 2], "size": side // 2},
         "paste": {"partner": 0, **window},
+        "drop_boxes_outside": window,
     }
 
 
