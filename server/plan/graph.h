@@ -22,7 +22,7 @@ struct shape {
 
 struct colour {
     float channel[LIMIT_CHANNELS];
-    int32_t label; // as a fill: what a semantic mask gets, unless the request says otherwise
+    int32_t label; // as a fill: what a mask gets, unless the request says otherwise
 };
 
 // Lives in the arena, as do its nodes. NULL without memory.

@@ -36,12 +36,9 @@ static bool is_semantic(const struct tracer *tracer) {
     return tracer->first->sample->mask_kind == AUGD_SEMANTIC_MASK;
 }
 
-// A recipe's fill is a class, such as "ignore"; an instance is simply absent.
 static struct colour fill_for(struct tracer *tracer, const struct colour *step_fill) {
     const struct annotations *given = tracer->first;
-    int32_t label = given->has_mask_fill               ? given->mask_fill
-                    : step_fill && is_semantic(tracer) ? step_fill->label
-                                                       : 0;
+    int32_t label = given->has_mask_fill ? given->mask_fill : step_fill ? step_fill->label : 0;
     tracer->failed |= !label_check(label, given->mask_type, &tracer->graph->error);
     struct colour fill = {.label = label};
     for (int32_t c = 0; c < LIMIT_CHANNELS; c++)

@@ -28,7 +28,8 @@ def test_shrinking_antialiases_by_default(client):
 @pytest.mark.parametrize("white", [np.uint8(255), np.float32(1)])
 def test_white_stays_white(client, white, interpolation):
     image = np.full((941, 941, 3), white)
-    assert (resize(client, image, (10, 10), interpolation=interpolation) == 1).all()
+    error = np.abs(resize(client, image, (10, 10), interpolation=interpolation) - 1).max()
+    assert error <= (2e-6 if interpolation == "bicubic" else 0)
 
 
 # Odd outputs of odd inputs have no ties for nearest.

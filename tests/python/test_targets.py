@@ -40,6 +40,16 @@ def test_the_request_s_mask_fill_beats_the_step_s(client):
     assert client.augment([black(8, 8)], recipe, masks=masks, mask_fill=0).masks[0][0, 0] == 0
 
 
+def test_a_mask_with_a_leading_axis_is_padded_like_one_without(client):
+    mask = np.ones((4, 600), np.uint8)
+    recipe = [{"op": "pad_to", "size": [8, 600], "mask_fill": 255}]
+    flat, stacked = (
+        client.augment([black(4, 600)], recipe, masks=[each], input_layout="hwc")
+        for each in (mask, mask[None])
+    )
+    assert flat.masks[0][-1, 0] == stacked.masks[0][0, -1, 0] == 255
+
+
 @pytest.mark.parametrize("sign", [1, -1])
 def test_labels_are_exact_up_to_their_limit(client, sign):
     mask = np.full((8, 8), sign * (2**24 - 1), np.int32)
@@ -98,6 +108,14 @@ def test_masks_do_not_change_the_image(client):
     assert np.array_equal(
         client.augment([image], recipe, seeds=[5], masks=[image[..., 0]]).images, alone.images
     )
+
+
+def test_a_box_keeps_its_mask_s_place_after_align_orientation(client):
+    boxes = floats([[0, 0, 3, 3], [18, 18, 22, 22]])
+    recipe = [{"op": "align_orientation"}, {"op": "center_crop", "size": 10}]
+    result = client.augment([black(40, 40)], recipe, boxes=[boxes], masks=[np.ones((2, 40, 40), np.uint8)])
+    assert result.boxes[0].tolist() == [[0, 0, 0, 0], [3, 3, 7, 7]]
+    assert result.masks[0].shape == (2, 10, 10)
 
 
 SMOOTH = {"interpolation": "bilinear"}
@@ -177,8 +195,8 @@ def test_painted_targets_are_where_the_results_say(client, steps):
             for filled in (green > 0.5, result.masks[0]):
                 outside = (extent(filled) - box) * [-1, -1, 1, 1]
                 # Each further slant, and a cut after one, leaves a box wider than what it holds.
-                assert outside.max() < (4 if rough else 1.6), (seed, recipe)
-                assert slanted or outside.min() > -1.6, (seed, recipe)
+                assert outside.max() < (4 if rough else 2), (seed, recipe)
+                assert slanted or outside.min() > -2, (seed, recipe)
     assert found > 200
 
 

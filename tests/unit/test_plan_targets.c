@@ -103,7 +103,7 @@ START_TEST(instances_leave_together) {
     ASSERT_FLOATS(output.kept, 1, 3);
     ASSERT_FLOATS(output.boxes, 0, 0, 10, 10, 2, 2, 4, 4);
     ASSERT_FLOATS(output.keypoints, -1, -1, 0, 3, 3, 1);
-    ck_assert(label_at(0, 0, 0) == 2 && label_at(0, 0, 1) == 4 && label_at(34, 0, 0) == 0);
+    ck_assert(label_at(0, 0, 0) == 2 && label_at(0, 0, 1) == 4 && label_at(34, 0, 0) == 255);
 
     ck_assert(finish(crop(input, 25, 25, 10, 10)));
     ck_assert(output.boxes && output.kept && !output.box_count && !output.keypoint_sets &&
