@@ -66,8 +66,8 @@ size_t augd_batch(augd_result *result, int32_t view, bool masks, struct augd_ten
 void augd_free(augd_result *result);
 
 // Memory that a local server reads in place: packed tensors and encoded bytes inside it are sent with no
-// copy, so they must not change until the requests that use them have finished. Without shared memory, and
-// after a reconnection, it is ordinary memory that is copied as usual. augd_close() frees what is left.
+// copy, so they must not change until the requests that use them have finished. After a reconnection it is
+// copied like any other. A forked child shares it with its parent. augd_close() frees what is left.
 void *augd_alloc(augd_client *client, size_t size, struct augd_error *error);
 void augd_dealloc(augd_client *client, void *memory);
 

@@ -7,7 +7,8 @@
 
 enum {
     HUGE_PAGE_BYTES = 2 << 20,
-    // Enough idle blocks for bursts of deep prefetch, but not the whole of a data set that was kept and freed.
+    // Enough idle blocks for bursts of deep prefetch, but not the whole of a data set that was kept and
+    // freed.
     IDLE_BLOCKS = 32,
     IDLE_BYTES = 512 << 20,
     ALWAYS_IDLE_BLOCKS = 2, // an input and an output, however large
@@ -82,7 +83,7 @@ static void drop_one_spare_input(struct blocks *blocks) {
         destroy(blocks, block);
 }
 
-struct block *blocks_take(struct blocks *blocks, enum block_use use, size_t size) {
+struct block *blocks_obtain(struct blocks *blocks, enum block_use use, size_t size) {
     size = size ? size : 1;
     struct block *block = best_spare(blocks, use, size);
     if (!block && use == BLOCK_INPUT)
@@ -105,7 +106,7 @@ static struct block *idle_output_region(const struct blocks *blocks, uint32_t re
     return block && region && !block->users && block->use == BLOCK_OUTPUT ? block : NULL;
 }
 
-struct block *blocks_take_region(struct blocks *blocks, uint32_t region) {
+struct block *blocks_obtain_region(struct blocks *blocks, uint32_t region) {
     struct block *block = idle_output_region(blocks, region);
     if (block)
         block->users = 1;
@@ -177,7 +178,8 @@ bool blocks_share(struct blocks *blocks, struct block *block, size_t used, uint3
             return false;
         done += (size_t)written;
     }
-    if (mmap(block->bytes, block->size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, 0) == MAP_FAILED)
+    if (mmap(block->bytes, block->size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, 0) ==
+        MAP_FAILED)
         return false;
     // One call, in place of a fault for every page when the block is next filled.
     madvise(block->bytes, used, MADV_POPULATE_WRITE);

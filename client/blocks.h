@@ -32,9 +32,9 @@ struct blocks {
 };
 
 // Each returns a block with one more user, or NULL without memory. Inputs get a region if one is idle.
-struct block *blocks_take(struct blocks *blocks, enum block_use use, size_t size);
+struct block *blocks_obtain(struct blocks *blocks, enum block_use use, size_t size);
 // An announced output region, or NULL if it is unknown or in use.
-struct block *blocks_take_region(struct blocks *blocks, uint32_t region);
+struct block *blocks_obtain_region(struct blocks *blocks, uint32_t region);
 // The allocation that holds all these bytes, or NULL.
 struct block *blocks_find_allocation(const struct blocks *blocks, const void *data, size_t size);
 void blocks_release(struct blocks *blocks, struct block *block);

@@ -1,4 +1,4 @@
-// The public functions: locking, waiting and forks, around a session.
+// The public functions: locking, waiting and forks, around a courier.
 #include "client/augd.h"
 
 #include <errno.h>
@@ -13,7 +13,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "client/session.h"
+#include "client/courier.h"
 #include "proto/clock.h"
 #include "proto/error.h"
 #include "proto/names.h"
@@ -24,17 +24,17 @@ enum { PROMPT_RELEASE_BYTES = 1 << 20 };
 struct augd_client {
     LIST_ENTRY(augd_client) all;
     pthread_mutex_t lock;
-    struct session session;
+    struct courier courier;
     size_t results; // it lives until these are freed too
     bool closed;
-    // One waiting thread sleeps on the session and reads for all; the rest sleep until `steps` changes.
+    // One waiting thread sleeps on the courier and reads for all; the rest sleep until `steps` changes.
     bool has_reader;
     int sleepers;
     uint32_t steps;
 };
 
 struct augd_result {
-    struct job job; // first, so that the session can free it
+    struct job job; // first, so that the courier can free it
     augd_client *client;
     uint64_t seeds[];
 };
@@ -46,7 +46,7 @@ static void before_fork(void) {
     pthread_mutex_lock(&clients_lock);
     for (augd_client *client = LIST_FIRST(&clients); client; client = LIST_NEXT(client, all)) {
         pthread_mutex_lock(&client->lock);
-        blocks_mark_inherited(&client->session.blocks);
+        blocks_mark_inherited(&client->courier.blocks);
     }
 }
 
@@ -60,7 +60,7 @@ static void unlock_all(void) {
 static void in_child(void) {
     for (augd_client *client = LIST_FIRST(&clients); client; client = LIST_NEXT(client, all)) {
         if (!client->closed)
-            session_leave_parent(&client->session);
+            courier_leave_parent(&client->courier);
         client->has_reader = false;
         client->sleepers = 0;
     }
@@ -74,7 +74,7 @@ static void watch_forks(void) {
 static void unlock_or_destroy(augd_client *client) {
     bool unused = client->closed && !client->results;
     if (client->closed)
-        blocks_clear(&client->session.blocks);
+        blocks_clear(&client->courier.blocks);
     pthread_mutex_unlock(&client->lock);
     if (!unused)
         return;
@@ -89,7 +89,7 @@ static void unlock_or_destroy(augd_client *client) {
 static bool sleep_and_step(augd_client *client, const struct timespec *timeout) {
     bool reader = !client->has_reader;
     uint32_t steps = client->steps;
-    struct pollfd events = {.fd = client->session.events, .events = POLLIN};
+    struct pollfd events = {.fd = client->courier.events, .events = POLLIN};
     client->has_reader = true;
     client->sleepers += !reader;
     pthread_mutex_unlock(&client->lock);
@@ -102,7 +102,7 @@ static bool sleep_and_step(augd_client *client, const struct timespec *timeout) 
     client->sleepers -= !reader;
     if (reader) {
         if (status > 0)
-            session_step(&client->session);
+            courier_step(&client->courier);
         client->has_reader = false;
         client->steps++;
         if (client->sleepers)
@@ -114,7 +114,7 @@ static bool sleep_and_step(augd_client *client, const struct timespec *timeout) 
 enum goal { UNTIL_SENT, UNTIL_SAMPLE, UNTIL_ENDED };
 
 static bool reached(const augd_client *client, const struct job *job, enum goal goal) {
-    return job->state == JOB_ENDED || (goal == UNTIL_SENT && session_has_sent(&client->session, job)) ||
+    return job->state == JOB_ENDED || (goal == UNTIL_SENT && courier_has_sent(&client->courier, job)) ||
            (goal == UNTIL_SAMPLE && job->outputs.taken < job->outputs.arrived);
 }
 
@@ -163,7 +163,8 @@ enum augd_progress augd_next(augd_result *result, int timeout_ms, const struct a
     return advance(result, timeout_ms, outcome, error);
 }
 
-static augd_result *create_result(augd_client *client, struct call call, size_t count, struct augd_error *error) {
+static augd_result *create_result(augd_client *client, struct call call, size_t count,
+                                  struct augd_error *error) {
     augd_result *result = calloc(1, sizeof *result + count * sizeof *result->seeds);
     if (!result || !outputs_create(&result->job.outputs, count)) {
         free(result);
@@ -186,9 +187,9 @@ void augd_free(augd_result *result) {
     pthread_mutex_lock(&client->lock);
     const struct block *memory = result->job.outputs.memory;
     bool prompt = memory && memory->region && memory->size >= PROMPT_RELEASE_BYTES;
-    session_drop(&client->session, &result->job);
+    courier_drop(&client->courier, &result->job);
     if (prompt)
-        session_flush(&client->session);
+        courier_flush(&client->courier);
     client->results--;
     unlock_or_destroy(client);
 }
@@ -206,11 +207,11 @@ static augd_result *start(augd_result *result, bool until_sent, struct augd_erro
     if (!result)
         return NULL;
     augd_client *client = result->client;
-    struct session *session = &client->session;
+    struct courier *courier = &client->courier;
     pthread_mutex_lock(&client->lock);
-    bool started = session_prepare(session, error);
+    bool started = courier_prepare(courier, error);
     if (started)
-        session_start(session, &result->job);
+        courier_start(courier, &result->job);
     if (started && until_sent)
         await(client, &result->job, UNTIL_SENT, -1);
     pthread_mutex_unlock(&client->lock);
@@ -238,9 +239,9 @@ static bool choose_seeds(augd_result *result, const struct augd_request *request
 static bool reserve_inputs(augd_client *client, struct inputs *inputs, struct augd_error *error) {
     pthread_mutex_lock(&client->lock);
     // No one waits for cancelled requests, whose memory this one may be able to use.
-    if (client->session.abandoned_count && !client->has_reader)
-        session_step(&client->session);
-    bool reserved = inputs_reserve(inputs, &client->session.blocks, error);
+    if (client->courier.abandoned_count && !client->has_reader)
+        courier_step(&client->courier);
+    bool reserved = inputs_reserve(inputs, &client->courier.blocks, error);
     pthread_mutex_unlock(&client->lock);
     return reserved;
 }
@@ -248,7 +249,8 @@ static bool reserve_inputs(augd_client *client, struct inputs *inputs, struct au
 static augd_result *copy_request(augd_client *client, enum call_kind kind, const struct augd_request *request,
                                  struct augd_error *error) {
     if (request->count > LIMIT_SAMPLES) {
-        fail(error, AUGD_OVER_LIMIT, "%zu samples are over the limit of %d in one request", request->count, LIMIT_SAMPLES);
+        fail(error, AUGD_OVER_LIMIT, "%zu samples are over the limit of %d in one request", request->count,
+             LIMIT_SAMPLES);
         return NULL;
     }
     augd_result *result = create_result(client, (struct call){.kind = kind}, request->count, error);
@@ -257,7 +259,8 @@ static augd_result *copy_request(augd_client *client, enum call_kind kind, const
     struct job *job = &result->job;
     if (request->deadline_ms > 0)
         job->deadline_ns = clock_ns() + (int64_t)request->deadline_ms * 1000000;
-    bool copied = choose_seeds(result, request, error) && inputs_describe(&job->inputs, request, result->seeds, error) &&
+    bool copied = choose_seeds(result, request, error) &&
+                  inputs_describe(&job->inputs, request, result->seeds, error) &&
                   reserve_inputs(client, &job->inputs, error) && inputs_fill(&job->inputs, error);
     job->call.request.asked = job->inputs.request;
     return keep_if(copied, result);
@@ -331,8 +334,10 @@ char *augd_presets(augd_client *client, struct augd_error *error) {
 bool augd_peak_angles(augd_client *client, const float *histograms, size_t rows, size_t bins, float *angles,
                       struct augd_error *error) {
     if (bins && rows > LIMIT_FRAME_BYTES / sizeof(float) / bins)
-        return fail(error, AUGD_OVER_LIMIT, "the histograms are over the frame size limit of %d bytes", LIMIT_FRAME_BYTES);
-    augd_result *result = ask(client, (struct call){CALL_PEAK_ANGLES, .histograms = {histograms, rows, bins}}, error);
+        return fail(error, AUGD_OVER_LIMIT, "the histograms are over the frame size limit of %d bytes",
+                    LIMIT_FRAME_BYTES);
+    augd_result *result =
+        ask(client, (struct call){CALL_PEAK_ANGLES, .histograms = {histograms, rows, bins}}, error);
     bool answered = result && (result->job.reply.angles.count == rows ||
                                fail(error, AUGD_BAD_REQUEST, "the server sent the wrong number of angles"));
     if (answered && rows)
@@ -346,7 +351,8 @@ void *augd_alloc(augd_client *client, size_t size, struct augd_error *error) {
     if (!result)
         return NULL;
     pthread_mutex_lock(&client->lock);
-    struct block *block = result->job.inputs.block = blocks_take(&client->session.blocks, BLOCK_ALLOCATION, size);
+    struct block *block = result->job.inputs.block =
+        blocks_obtain(&client->courier.blocks, BLOCK_ALLOCATION, size);
     if (block)
         block->users++;
     else
@@ -361,8 +367,8 @@ void *augd_alloc(augd_client *client, size_t size, struct augd_error *error) {
 
 void augd_dealloc(augd_client *client, void *memory) {
     pthread_mutex_lock(&client->lock);
-    blocks_release(&client->session.blocks, blocks_find_allocation(&client->session.blocks, memory, 1));
-    session_flush(&client->session);
+    blocks_release(&client->courier.blocks, blocks_find_allocation(&client->courier.blocks, memory, 1));
+    courier_flush(&client->courier);
     pthread_mutex_unlock(&client->lock);
 }
 
@@ -375,7 +381,7 @@ augd_client *augd_connect(const struct augd_options *options, struct augd_error 
         return NULL;
     }
     pthread_mutex_init(&client->lock, NULL);
-    bool opened = session_open(&client->session, options ? options : &(struct augd_options){0}, error);
+    bool opened = courier_open(&client->courier, options ? options : &(struct augd_options){0}, error);
     pthread_mutex_lock(&clients_lock);
     LIST_INSERT_HEAD(&clients, client, all);
     pthread_mutex_unlock(&clients_lock);
@@ -392,20 +398,20 @@ void augd_close(augd_client *client) {
     if (!client)
         return;
     pthread_mutex_lock(&client->lock);
-    session_close(&client->session);
+    courier_close(&client->courier);
     client->closed = true;
     unlock_or_destroy(client);
 }
 
 const char *augd_address(const augd_client *client) {
-    return client->session.address_text;
+    return client->courier.address_text;
 }
 
 int augd_descriptor(augd_client *client) {
     struct augd_error ignored;
     pthread_mutex_lock(&client->lock);
-    session_prepare(&client->session, &ignored);
-    int events = client->session.events;
+    courier_prepare(&client->courier, &ignored);
+    int events = client->courier.events;
     pthread_mutex_unlock(&client->lock);
     return events;
 }

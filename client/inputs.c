@@ -190,7 +190,10 @@ static size_t image_bytes(const struct augd_image *image) {
 static struct block *allocation_of(const struct augd_image *image, const struct blocks *blocks) {
     const void *data = image->encoded ? image->encoded : image->tensor.data;
     struct block *block = image->path ? NULL : blocks_find_allocation(blocks, data, image_bytes(image));
-    return block && (image->encoded || gather_is_packed(&image->tensor)) ? block : NULL;
+    // A region of an earlier connection would go through the socket, which is slower than a copy.
+    if (!block || (block->shared && !block->region))
+        return NULL;
+    return image->encoded || gather_is_packed(&image->tensor) ? block : NULL;
 }
 
 bool inputs_reserve(struct inputs *inputs, struct blocks *blocks, struct augd_error *error) {
@@ -206,7 +209,7 @@ bool inputs_reserve(struct inputs *inputs, struct blocks *blocks, struct augd_er
                 inputs->used += round_up(image_bytes(image), CACHE_LINE);
         }
     }
-    if (inputs->used && !(inputs->block = blocks_take(blocks, BLOCK_INPUT, inputs->used)))
+    if (inputs->used && !(inputs->block = blocks_obtain(blocks, BLOCK_INPUT, inputs->used)))
         return fail(error, AUGD_NO_MEMORY, "out of memory for %zu bytes of input", inputs->used);
     return true;
 }

@@ -13,7 +13,8 @@ struct kept {
 };
 
 bool outputs_create(struct outputs *outputs, size_t count) {
-    outputs->outcomes = calloc(count + 1, sizeof *outputs->outcomes + sizeof *outputs->arrivals + sizeof(bool));
+    outputs->outcomes =
+        calloc(count + 1, sizeof *outputs->outcomes + sizeof *outputs->arrivals + sizeof(bool));
     if (!outputs->outcomes)
         return false;
     outputs->count = count;
@@ -36,12 +37,12 @@ static bool find_memory(struct outputs *outputs, const struct output_memory *mem
     if (!memory->size && !memory->region)
         return true;
     if (!outputs->memory) {
-        outputs->region = memory->region ? blocks_take_region(blocks, memory->region) : NULL;
+        outputs->region = memory->region ? blocks_obtain_region(blocks, memory->region) : NULL;
         if (memory->region && !outputs->region)
             return fail(error, AUGD_BAD_REQUEST, "results are in a region that is unknown or in use");
         if (outputs->region && !blocks_past_half(blocks, quota.regions, quota.bytes))
             (outputs->memory = outputs->region)->users++;
-        else if (!(outputs->memory = blocks_take(blocks, BLOCK_OUTPUT, memory->size)))
+        else if (!(outputs->memory = blocks_obtain(blocks, BLOCK_OUTPUT, memory->size)))
             return fail(error, AUGD_NO_MEMORY, "out of memory for %zu bytes of results", memory->size);
     }
     const struct block *region = outputs->region;
@@ -51,7 +52,8 @@ static bool find_memory(struct outputs *outputs, const struct output_memory *mem
     return true;
 }
 
-static void place_tensor(const struct outputs *outputs, struct augd_tensor *tensor, struct tensor_place place) {
+static void place_tensor(const struct outputs *outputs, struct augd_tensor *tensor,
+                         struct tensor_place place) {
     if (!outputs->memory)
         return;
     tensor->data = outputs->memory->bytes + place.offset;
@@ -68,8 +70,8 @@ static bool are_indices(const int32_t *indices, int32_t count, size_t samples) {
     return true;
 }
 
-static bool add_outcome(struct outputs *outputs, struct augd_outcome *outcome, const struct output_place *places,
-                        const struct augd_error *refusals) {
+static bool add_outcome(struct outputs *outputs, struct augd_outcome *outcome,
+                        const struct output_place *places, const struct augd_error *refusals) {
     size_t index = (size_t)outcome->index;
     if (index >= outputs->count || outputs->present[index] || (!outcome->status && !outcome->view_count))
         return false;
@@ -154,8 +156,8 @@ static struct augd_tensor *tensor_of(const struct augd_outcome *outcome, int32_t
 }
 
 static bool same_form(const struct augd_tensor *a, const struct augd_tensor *b) {
-    return a->type == b->type && a->height == b->height && a->width == b->width && a->channels == b->channels &&
-           a->pixel_stride == b->pixel_stride;
+    return a->type == b->type && a->height == b->height && a->width == b->width &&
+           a->channels == b->channels && a->pixel_stride == b->pixel_stride;
 }
 
 // A gap between two good samples is theirs to close: the server lays one view's images, or masks, in a run.

@@ -175,10 +175,12 @@ static bool greet(struct session *session, const struct call *call, struct augd_
     if (session->open_calls)
         return fail(error, AUGD_BAD_REQUEST, "hello must come before any other call");
     struct reply reply = {REPLY_HELLO, call->id, .hello.version = PROTOCOL_VERSION};
+    size_t largest = sched_largest(session->hub->sched);
+    reply.hello.frame_bytes = largest < LIMIT_FRAME_BYTES ? largest : LIMIT_FRAME_BYTES;
     session->takes_regions = call->hello.shared && !session->outbox.transport->tcp;
     if (session->takes_regions) {
         reply.hello.regions = LIMIT_REGIONS;
-        reply.hello.region_bytes = sched_largest(session->hub->sched);
+        reply.hello.region_bytes = largest;
     }
     outbox_reply(&session->outbox, &reply, -1);
     return true;

@@ -15,7 +15,7 @@
 #include "proto/tls.h"
 
 enum {
-    TLS_BUFFER_BYTES = 128 << 10, // eight records to a system call
+    TLS_BUFFER_BYTES = 64 << 10, // a few records a system call: OpenSSL moves what is left after each
     MOST_HANDSHAKE_BYTES = 16 << 10,
     UNIX_SEND_BUFFER_BYTES = 4 << 20,
     KEEPALIVE_IDLE_S = 60, // with the next two, a vanished machine is noticed in two minutes

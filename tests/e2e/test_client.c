@@ -228,6 +228,20 @@ START_TEST(a_signal_or_a_timeout_ends_a_wait_and_not_the_request) {
 }
 END_TEST
 
+START_TEST(a_request_past_the_servers_frame_limit_fails_alone) {
+    struct daemon small = DAEMON_START("--engine", "cpu", "--memory", "64M");
+    struct copies fitting = copies_make(1, 300, 300, NOISE), large = copies_make(100, 300, 300, NOISE);
+    augd_result *before = must_submit(small.client, &fitting.request);
+    assert_request_fails(small.client, &large.request, AUGD_OVER_LIMIT, "frame size limit");
+    must_finish(before);
+    assert_served(small.client, &fitting.request, before);
+    augd_free(before);
+    copies_free(&fitting);
+    copies_free(&large);
+    daemon_stop(&small);
+}
+END_TEST
+
 START_TEST(closing_cancels_what_is_unfinished) {
     struct copies copies = copies_make(4, 300, 300, NOISE);
     augd_client *client = daemon_connect(&host, NULL);
@@ -339,6 +353,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, allocated_memory_is_read_in_place);
     tcase_add_test(tests, the_descriptor_drives_a_stream);
     tcase_add_test(tests, a_signal_or_a_timeout_ends_a_wait_and_not_the_request);
+    tcase_add_test(tests, a_request_past_the_servers_frame_limit_fails_alone);
     tcase_add_test(tests, closing_cancels_what_is_unfinished);
     tcase_add_test(tests, threads_share_a_client);
     tcase_add_test(tests, a_forked_child_keeps_its_results_and_uses_the_client);

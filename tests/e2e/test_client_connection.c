@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "proto/reply.h"
 #include "proto/tls.h"
 #include "tests/support/daemon.h"
 #include "tests/support/suite.h"
@@ -133,6 +134,42 @@ START_TEST(a_wrong_key_no_key_and_a_server_without_one_all_fail) {
 }
 END_TEST
 
+static int listen_on_loopback(void) {
+    struct sockaddr_in name = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    int listener = socket(AF_INET, SOCK_STREAM, 0);
+    ck_assert(bind(listener, (struct sockaddr *)&name, sizeof name) == 0 && listen(listener, 1) == 0);
+    getsockname(listener, (struct sockaddr *)&name, &(socklen_t){sizeof name});
+    snprintf(address, sizeof address, "tcp:127.0.0.1:%d", ntohs(name.sin_port));
+    return listener;
+}
+
+static int requests_seen;
+
+// Greets each client, and hangs up at its first request.
+static void *die_of_every_request(void *listener) {
+    struct packer hello = {0};
+    reply_pack(&hello, &(struct reply){REPLY_HELLO, .hello.version = PROTOCOL_VERSION});
+    char bytes[256];
+    for (int peer; (peer = accept(*(int *)listener, NULL, NULL)) >= 0; close(peer))
+        requests_seen += read(peer, bytes, sizeof bytes) > 0 && write(peer, hello.bytes, hello.size) > 0 &&
+                         read(peer, bytes, sizeof bytes) > 0;
+    packer_free(&hello);
+    return NULL;
+}
+
+START_TEST(a_request_that_brings_down_every_server_is_given_up) {
+    int listener = listen_on_loopback();
+    pthread_t thread;
+    pthread_create(&thread, NULL, die_of_every_request, &listener);
+    augd_client *client = augd_connect(&(struct augd_options){.address = address}, &error);
+    assert_request_fails(client, &copies.request, AUGD_UNAVAILABLE, "lost augd");
+    augd_close(client);
+    shutdown(listener, SHUT_RDWR);
+    pthread_join(thread, NULL);
+    ck_assert_int_eq(requests_seen, 16);
+}
+END_TEST
+
 // A TLS server with a certificate of its own making, and no key. Returns non-NULL if it was sent anything.
 static void *serve_certificate(void *listener) {
     EVP_PKEY *pair = EVP_EC_gen("P-256");
@@ -157,11 +194,7 @@ static void *serve_certificate(void *listener) {
 }
 
 START_TEST(a_certificate_does_not_stand_for_the_key) {
-    struct sockaddr_in name = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
-    int listener = socket(AF_INET, SOCK_STREAM, 0);
-    ck_assert(bind(listener, (struct sockaddr *)&name, sizeof name) == 0 && listen(listener, 1) == 0);
-    getsockname(listener, (struct sockaddr *)&name, &(socklen_t){sizeof name});
-    snprintf(address, sizeof address, "tcp:127.0.0.1:%d", ntohs(name.sin_port));
+    int listener = listen_on_loopback();
     pthread_t thread;
     void *served;
     signal(SIGPIPE, SIG_IGN);
@@ -208,6 +241,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, a_restart_is_only_a_pause, 0, 3);
     tcase_add_test(tests, waiting_for_a_lost_server_is_bounded);
     tcase_add_test(tests, a_wrong_key_no_key_and_a_server_without_one_all_fail);
+    tcase_add_test(tests, a_request_that_brings_down_every_server_is_given_up);
     tcase_add_test(tests, a_certificate_does_not_stand_for_the_key);
     tcase_add_test(tests, a_private_daemon_ends_with_its_parent_despite_forked_children);
     tcase_add_test(tests, a_daemon_that_cannot_start_is_an_error);

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "client/augd.h"
-#include "client/session.h"
+#include "client/courier.h"
 #include "proto/tensor.h"
 #include "tests/support/messages.h"
 
@@ -23,36 +23,36 @@ static void read_outputs(struct outputs *outputs) {
     free(frames_of(&packer).bytes);
 }
 
-static void deliver(struct session *session, int server, const uint8_t *bytes, size_t size) {
-    if (session->link.socket >= 0 && send(server, bytes, size, MSG_NOSIGNAL) < 0)
+static void deliver(struct courier *courier, int server, const uint8_t *bytes, size_t size) {
+    if (courier->link.socket >= 0 && send(server, bytes, size, MSG_NOSIGNAL) < 0)
         abort();
-    session_step(session);
+    courier_step(courier);
 }
 
 static void converse(struct frames frames, size_t greeting_size) {
-    struct session session;
+    struct courier courier;
     struct augd_error error;
     struct job *job = calloc(1, sizeof *job);
     int ends[2];
     if (!job || !outputs_create(&job->outputs, EXAMPLE_SAMPLES) ||
         socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0 ||
-        !session_open(&session, &(struct augd_options){.address = "unix:/dev/null/none", .reconnect_ms = -1},
+        !courier_open(&courier, &(struct augd_options){.address = "unix:/dev/null/none", .reconnect_ms = -1},
                       &error) ||
-        !session_prepare(&session, &error))
+        !courier_prepare(&courier, &error))
         abort();
-    session.link.socket = ends[0];
+    courier.link.socket = ends[0];
     job->call = example_call();
-    session_start(&session, job);
-    deliver(&session, ends[1], frames.bytes, greeting_size);
-    deliver(&session, ends[1], frames.bytes + greeting_size, frames.size - greeting_size);
+    courier_start(&courier, job);
+    deliver(&courier, ends[1], frames.bytes, greeting_size);
+    deliver(&courier, ends[1], frames.bytes + greeting_size, frames.size - greeting_size);
     close(ends[1]);
-    session_step(&session);
+    courier_step(&courier);
     if (job->state != JOB_ENDED)
         abort();
     if (job->error.status == AUGD_OK)
         read_outputs(&job->outputs);
-    session_drop(&session, job);
-    session_close(&session);
+    courier_drop(&courier, job);
+    courier_close(&courier);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

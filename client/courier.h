@@ -1,15 +1,15 @@
 // Carries calls to the server and replies back, over as many connections as that takes.
-// Nothing here waits or locks: client.c does both, and calls session_step() when `events` is readable.
+// Nothing here waits or locks: client.c does both, and calls courier_step() when `events` is readable.
 #pragma once
 
 #include "client/inputs.h"
-#include "client/link.h"
+#include "client/mail.h"
 #include "client/outputs.h"
 
 enum job_state {
     JOB_WAITING, // for a connection
     JOB_SHARING, // for a region to put its block in
-    JOB_SENT,    // or at least in the outbox
+    JOB_SENT,    // or at least queued
     JOB_ENDED,
 };
 
@@ -25,10 +25,10 @@ struct job {
     uint64_t frame_end;      // in the connection's count of bytes written
     int64_t deadline_ns;     // or 0
     int sends;
-    bool abandoned; // the session frees it once it has ended
+    bool abandoned; // the courier frees it once it has ended
 };
 
-struct session {
+struct courier {
     char *address_text;
     struct address address;
     SSL_CTX *tls;
@@ -46,11 +46,8 @@ struct session {
     unsigned attempt, choices;   // since the last greeting; see link_open()
     int64_t give_up_ns, wake_ns; // 0 when there is nothing to give up or wake for
 
-    struct packer outbox;
-    size_t piece, piece_offset; // the next byte to write
-    uint64_t written, queued;
-    uint8_t *inbox;
-    size_t inbox_used, inbox_size;
+    struct outgoing outgoing;
+    struct incoming incoming;
 
     struct job *jobs, **jobs_end; // those not ended, oldest first
     size_t abandoned_count;
@@ -60,22 +57,22 @@ struct session {
 
 struct augd_options;
 // Connects when the first job starts. Close it even on failure.
-bool session_open(struct session *session, const struct augd_options *options, struct augd_error *error);
+bool courier_open(struct courier *courier, const struct augd_options *options, struct augd_error *error);
 // Ends every job, and frees all but the blocks that results hold.
-void session_close(struct session *session);
+void courier_close(struct courier *courier);
 // In a forked child: lets go of the parent's connection and jobs.
-void session_leave_parent(struct session *session);
+void courier_leave_parent(struct courier *courier);
 // Makes `events`, if a fork has closed it.
-bool session_prepare(struct session *session, struct augd_error *error);
+bool courier_prepare(struct courier *courier, struct augd_error *error);
 
 // These three only write, so they may be called while another thread sleeps on `events`: they end no other
 // job. A CALL_HELLO job ends with the next greeting.
-void session_start(struct session *session, struct job *job);
+void courier_start(struct courier *courier, struct job *job);
 // Cancels the job if it has not ended, and frees it.
-void session_drop(struct session *session, struct job *job);
-void session_flush(struct session *session);
+void courier_drop(struct courier *courier, struct job *job);
+void courier_flush(struct courier *courier);
 
 // Reads, writes and reconnects as far as is possible at once.
-void session_step(struct session *session);
+void courier_step(struct courier *courier);
 // Whether the job needs nothing more of this side, or else has to wait for a retry.
-bool session_has_sent(const struct session *session, const struct job *job);
+bool courier_has_sent(const struct courier *courier, const struct job *job);
