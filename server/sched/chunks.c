@@ -38,7 +38,7 @@ static struct chunk cut(struct order *order, int64_t budget_ns, size_t most_byte
 static struct chunk *reserve(struct sched *sched, struct order *order) {
     size_t granted = order->held.used[POOL_WORKING];
     int64_t budget_ns = chunk_budget(order, sched->devices.threads);
-    struct chunk chunk = cut(order, budget_ns, granted ? granted : sched_largest(sched));
+    struct chunk chunk = cut(order, budget_ns, granted ? granted : largest_working(sched_largest(sched)));
     if (!granted && chunk.reserved && !order_claim(order, POOL_WORKING, chunk.reserved))
         return NULL;
     chunk.reserved = order->held.used[POOL_WORKING];

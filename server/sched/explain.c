@@ -64,7 +64,7 @@ char *explain_work(struct work *work, struct tools *tools, size_t largest, struc
     char *text = reply ? json_dumps(reply, JSON_COMPACT) : NULL;
     if (arena.bytes > largest)
         fail(error, AUGD_OVER_LIMIT,
-             "the plans take over a fifth of the server's --memory: explain fewer samples");
+             "the plans take over a quarter of the server's --memory: explain fewer samples");
     else if (!text)
         fail_no_memory(error);
     json_decref(reply);

@@ -1,7 +1,8 @@
 #include "server/sched/ledger.h"
 
-// The most that each pool and those before it hold together, in sixtieths of the limit. Each step up is
-// room for that pool's largest claim.
+// The most that each pool and those before it hold together, in sixtieths of the limit. The largest inputs
+// and outputs are a little over their steps, and may have to go one at a time; with every pool at its fullest
+// that comes to a tenth more than the limit.
 static const size_t CEILING_SIXTIETHS[POOL_COUNT] = {20, 32, 36, 48, 60};
 
 static size_t ceiling(const struct ledger *ledger, int pool) {
@@ -27,7 +28,7 @@ void ledger_init(struct ledger *ledger, size_t limit) {
 }
 
 size_t ledger_largest(const struct ledger *ledger) {
-    return ledger->limit / 60 * 12;
+    return ledger->limit / 4;
 }
 
 bool ledger_has_its_fill(const struct ledger *ledger, const struct account *account, enum pool pool) {
@@ -41,7 +42,7 @@ static bool has_room(const struct ledger *ledger, enum pool pool, size_t bytes) 
     size_t sum = used[pool] + bytes;
     for (int earlier = 0; earlier < (int)pool; earlier++)
         sum += used[earlier];
-    // Charges can overfill earlier pools, which then wait for this one; so when all but empty, it goes on.
+    // Earlier pools may be waiting for this one, so when it is all but empty it does not wait for them.
     if (pool != POOL_SHARED && used[pool] <= trifle(ledger) && sum > ceiling(ledger, pool))
         sum = ceiling(ledger, pool);
     for (int later = pool; sum <= ceiling(ledger, later); sum += used[later])

@@ -62,14 +62,17 @@ static bool check_limits(const struct work *work, const struct work_unit *unit, 
             "the recipe would take about %.0f s of one core on this sample; the limit on work per sample "
             "is %d s",
             (double)unit->engine_ns / unit->count / 1e9, LIMIT_SAMPLE_SECONDS);
-    size_t working = unit->decoded_bytes + unit->working_bytes;
-    size_t output = sample_output_bytes(work, unit->first);
-    size_t bytes = working > output ? working : output;
-    return bytes <= largest ||
-           fail(error, AUGD_OVER_LIMIT,
-                "the sample needs %zu MiB of %s memory; the limit is %zu MiB, a fifth of the server's "
-                "--memory",
-                (bytes >> 20) + 1, working > output ? "working" : "output", largest >> 20);
+    size_t working = unit->decoded_bytes + unit->working_bytes,
+           output = sample_output_bytes(work, unit->first);
+    if (working > largest_working(largest))
+        return fail(error, AUGD_OVER_LIMIT,
+                    "the sample needs %zu MiB of working memory; the limit is %zu MiB, a fifth of the "
+                    "server's --memory",
+                    (working >> 20) + 1, largest_working(largest) >> 20);
+    return output <= largest || fail(error, AUGD_OVER_LIMIT,
+                                     "the sample needs %zu MiB of output memory; the limit is %zu MiB, a "
+                                     "quarter of the server's --memory",
+                                     (output >> 20) + 1, largest >> 20);
 }
 
 static bool price(struct work *work, struct work_unit *unit, size_t largest, struct arena *scratch,
@@ -150,7 +153,7 @@ bool units_build(struct work *work, size_t largest, struct augd_error *error) {
     work->output_bytes = lay_out(work);
     return work->output_bytes <= largest || work->asked.kind == ORDER_EXPLAIN ||
            fail(error, AUGD_OVER_LIMIT,
-                "the request's outputs take %zu MiB; the limit is %zu MiB, a fifth of the server's "
+                "the request's outputs take %zu MiB; the limit is %zu MiB, a quarter of the server's "
                 "--memory: "
                 "send fewer samples at once",
                 (work->output_bytes >> 20) + 1, largest >> 20);

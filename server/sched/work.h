@@ -22,6 +22,11 @@ static inline size_t round_up(size_t offset, size_t power_of_two) {
     return (offset + power_of_two - 1) & ~(power_of_two - 1);
 }
 
+// A fifth of --memory, given the quarter that any other reservation may be.
+static inline size_t largest_working(size_t largest) {
+    return largest / 5 * 4;
+}
+
 // One thread's own.
 struct tools {
     struct cpu_engine *cpu;

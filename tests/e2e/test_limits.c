@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include "proto/bounds.h"
+#include "proto/clock.h"
 #include "proto/tensor.h"
 #include "tests/support/daemon.h"
 #include "tests/support/encode.h"
@@ -148,9 +149,9 @@ START_TEST(work_per_sample) {
 }
 END_TEST
 
-// A fifth of 120 MiB is 24 MiB.
+// A quarter of 96 MiB is 24 MiB.
 START_TEST(outputs_and_inputs_of_a_request) {
-    start(120);
+    start(96);
     try_shape(4, 4, 3, resize(2048, 4096, ""), NULL);
     try_shape(4, 4, 3, resize(2049, 4096, ""), "output memory");
 
@@ -164,7 +165,7 @@ START_TEST(outputs_and_inputs_of_a_request) {
     copies.request.count = 31;
     augd_free(must_augment(capped.client, &copies.request));
     copies.request.count = 33;
-    assert_request_fails(capped.client, &copies.request, AUGD_OVER_LIMIT, "--memory");
+    assert_request_fails(capped.client, &copies.request, AUGD_OVER_LIMIT, "limit");
     copies_free(&copies);
     stop();
 }
@@ -210,11 +211,13 @@ static struct usage measure(size_t count, int32_t side) {
                     "[{\"op\": \"color_jitter\", \"contrast\": 0.4, \"hue\": 0.1},"
                     " {\"op\": \"gaussian_blur\", \"kernel_size\": 5}, {\"op\": \"mixup\"}]");
     start(2000);
+    clockid_t processor_time;
+    ck_assert_int_eq(clock_getcpuclockid(augd_server_pid(capped.server), &processor_time), 0);
     struct usage usage = {.time = 1e30};
     for (int i = 0; i < 5; i++) {
-        double before = (double)daemon_stat(&capped, "busy_ns");
+        double before = (double)read_clock(processor_time);
         augd_free(must_augment(capped.client, &copies.request));
-        double taken = (double)daemon_stat(&capped, "busy_ns") - before;
+        double taken = (double)read_clock(processor_time) - before;
         usage.time = taken < usage.time ? taken : usage.time;
     }
     usage.memory = (double)daemon_bytes(&capped, "VmHWM");
@@ -229,7 +232,7 @@ START_TEST(ten_times_the_batch_or_the_pixels_costs_about_tenfold) {
     printf("ten times the %s: time x%.1f, memory x%.1f\n", _i ? "pixels" : "batch", tenfold.time / usual.time,
            tenfold.memory / usual.memory);
     ck_assert_double_le(tenfold.memory / usual.memory, 12);
-    ck_assert_double_le(tenfold.time / usual.time, 70);
+    ck_assert_double_le(tenfold.time / usual.time, 50);
 }
 END_TEST
 

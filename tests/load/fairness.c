@@ -11,7 +11,7 @@
 #include "tests/support/processes.h"
 #include "tests/support/suite.h"
 
-enum { MOST_CLIENTS = 64, MOST_IN_FLIGHT = 64, WARM_UP_BATCHES = 8, WARM_UP_US = 1000000 };
+enum { MOST_CLIENTS = 64, MOST_IN_FLIGHT = 64, WARM_UP_BATCHES = 8, STANDSTILL_US = 1000000 };
 
 static const char BASIC[] =
     "[{\"op\": \"random_resized_crop\", \"size\": 224}, {\"op\": \"horizontal_flip\", \"p\": 0.5},"
@@ -72,11 +72,10 @@ static void run_client(int habit) {
     }
 }
 
-// Until its memory is full, a client that never reads is served like any other.
-static void await_standstill(void) {
-    daemon_await(&measured, "samples", 1, INT64_MAX);
-    for (int64_t before = 0, now; (now = daemon_stat(&measured, "samples")) != before; before = now)
-        usleep(WARM_UP_US / 2);
+static void await_standstill(const char *statistic) {
+    daemon_await(&measured, statistic, 1, INT64_MAX);
+    for (int64_t before = 0, now; (now = daemon_stat(&measured, statistic)) != before; before = now)
+        usleep(STANDSTILL_US);
 }
 
 // Samples a second, over all `count` clients.
@@ -88,12 +87,13 @@ static double rate(enum habit habit, int count, enum habit neighbour, double *ne
     int started = 0;
     if (neighbour != NOBODY)
         clients[started++] = process_start(run_client, neighbour);
+    // Until its memory is full, it is served like any other.
     if (neighbour == NEVER_READS)
-        await_standstill();
+        await_standstill("samples");
     for (int i = 0; i < count; i++)
         clients[started++] = process_start(run_client, habit);
     daemon_await(&measured, "samples", (int64_t)WARM_UP_BATCHES * count * HABITS[habit].batch, INT64_MAX);
-    usleep(WARM_UP_US);
+    await_standstill("regions_created"); // fresh pages cost more than the work
     int64_t start_ns = clock_ns();
     served[habit] = served[neighbour] = 0;
     sleep(setting_number("FAIRNESS_SECONDS"));

@@ -36,6 +36,8 @@ static void step(struct ledger *ledger, struct pretend_request *request) {
 }
 
 START_TEST(any_mix_of_requests_finishes_within_the_limit) {
+    static const int FRACTIONS[] = {
+        [POOL_INPUT] = 4, [POOL_DRAWN] = 16, [POOL_OUTPUT] = 4, [POOL_WORKING] = 5};
     unsigned seed = _i;
     struct ledger ledger;
     ledger_init(&ledger, LIMIT);
@@ -50,8 +52,7 @@ START_TEST(any_mix_of_requests_finishes_within_the_limit) {
                                                          .owner = &requests[i]},
                                                .next = POOL_INPUT};
         for (int pool = POOL_INPUT; pool < POOL_COUNT; pool++)
-            requests[i].bytes[pool] =
-                ledger_largest(&ledger) >> (rand_r(&seed) % 8 + (pool == POOL_DRAWN ? 2 : 0));
+            requests[i].bytes[pool] = (size_t)LIMIT / FRACTIONS[pool] >> rand_r(&seed) % 8;
     }
     size_t peak = 0;
     for (;;) {
@@ -68,7 +69,7 @@ START_TEST(any_mix_of_requests_finishes_within_the_limit) {
     for (int i = 0; i < REQUESTS; i++)
         ck_assert_int_eq(requests[i].next, POOL_COUNT + 1);
     ck_assert_uint_eq(total(&ledger), ledger.total.used[POOL_SHARED]);
-    ck_assert_uint_le(peak, LIMIT + LIMIT / 30);
+    ck_assert_uint_le(peak, LIMIT + LIMIT / 10);
 }
 END_TEST
 
@@ -81,13 +82,13 @@ START_TEST(a_large_claim_keeps_its_turn_but_a_greedy_client_holds_up_no_one) {
     struct pretend_request patient = {{&third, POOL_INPUT, large, move_on, &patient, false, {0}}, {0}, 0};
     ck_assert(ledger_take(&ledger, &greedy, POOL_INPUT, large));
     ck_assert(!ledger_claim(&ledger, &again.claim));
-    ck_assert(ledger_take(&ledger, &second, POOL_INPUT, large / 8 * 7));
+    ck_assert(ledger_take(&ledger, &second, POOL_INPUT, large / 2));
 
     ck_assert(!ledger_claim(&ledger, &patient.claim));
     ck_assert(!ledger_take(&ledger, &fourth, POOL_INPUT, large / 4));
     ck_assert(ledger_take(&ledger, &fourth, POOL_INPUT, 1000));
     ledger_release(&ledger, &fourth, POOL_INPUT, 1000);
-    ledger_release(&ledger, &second, POOL_INPUT, large / 8 * 7);
+    ledger_release(&ledger, &second, POOL_INPUT, large / 2);
     ck_assert_int_eq(patient.next, 1);
     ck_assert_int_eq(again.next, 0);
 
