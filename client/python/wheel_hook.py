@@ -21,8 +21,7 @@ class MakeHook(BuildHookInterface):  # type: ignore[type-arg]
         )
         platform = sysconfig.get_platform().replace("-", "_")
         build_data.update(pure_python=False, tag=f"cp311-abi3-{platform}")
-        for name in ("augd/_native.abi3.so", "augd/bin/augd"):
-            build_data["force_include"][f"{build}/python/{name}"] = name
+        build_data["force_include"][f"{build}/python/augd"] = "augd"
         for name in ("augd", "augctl"):
             build_data["shared_scripts"][f"{build}/bin/{name}"] = name
 

@@ -258,3 +258,13 @@ def test_a_cancelled_request_has_no_result(client):
     pending.cancel()
     with pytest.raises(augd.CancelledError):
         pending.wait()
+
+
+def test_shared_inputs_give_the_same_bytes_and_outlive_their_client(server):
+    images = [PIXELS[0], PIXELS[1, ::-2, 1:], torch.rand(3, 9, 11)]
+    with augd.connect(server.address) as client:
+        shared = client.share(images)
+        expected, got = (client.augment(batch, RANDOM, seeds=range(3)).images for batch in (images, shared))
+    np.testing.assert_array_equal(got, expected)
+    np.testing.assert_array_equal(shared[1], images[1])
+    assert not shared[1].flags.writeable

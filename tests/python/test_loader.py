@@ -153,6 +153,14 @@ def test_ranks_share_out_one_epoch_and_follow_their_sampler(make):
     assert sorted(parts) == samples(whole)
 
 
+def test_a_peek_does_not_put_a_rank_out_of_step(make):
+    peeker, other = (make(sampler=data.DistributedSampler(DATASET, 2, 0)) for _ in range(2))
+    next(iter(peeker))
+    for epoch in range(2):
+        peeker.sampler.set_epoch(epoch)
+        assert samples(peeker) == samples(other)
+
+
 def test_a_repeated_index_gets_a_new_draw_also_from_an_endless_sampler(make):
     state = torch.get_rng_state()
     assert len(set(samples(itertools.islice(make(sampler=itertools.repeat(3)), 3)))) == 12

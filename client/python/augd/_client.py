@@ -1,7 +1,9 @@
 """The connection to a server."""
 
+import itertools
 import json
 import os
+from collections.abc import Iterable
 from typing import Any, Self, Unpack
 
 import numpy as np
@@ -11,6 +13,8 @@ from ._errors import Error, RequestError
 from ._inputs import Array, Recipe, as_array
 from ._request import Options, Request, milliseconds
 from ._result import Pending, Result
+
+_ALIGNMENT = 64  # a cache line
 
 
 class Client:
@@ -39,6 +43,22 @@ class Client:
     ) -> dict[str, Any]:
         """What augment() would do: each sample's drawn recipe and plan, under "samples"."""
         return dict(json.loads(_native.explain(self._connected(), Request(images, recipe, options).native)))
+
+    def share(self, images: Iterable[Any]) -> list[Array]:
+        """Read-only copies of arrays or tensors, in memory that a local server reads in place.
+
+        Requests from this client then need not copy them, which suits a data set held in memory.
+        """
+        arrays = [as_array(image) for image in images]
+        ends = list(itertools.accumulate(-(-array.nbytes // _ALIGNMENT) * _ALIGNMENT for array in arrays))
+        memory = _native.alloc(self._connected(), max(ends, default=0) + 1)
+        for index, (array, start) in enumerate(zip(arrays, [0, *ends])):
+            if array.dtype.kind not in "uf":
+                raise RequestError(f"image {index} is not an array of pixels, but of {array.dtype}")
+            copy = arrays[index] = np.ndarray(array.shape, array.dtype, memory, start)
+            copy[...] = array
+            copy.flags.writeable = False
+        return arrays
 
     def peak_angles(self, histograms: Any) -> Array:
         """The interpolated peak of each row of an N x B histogram, in radians."""

@@ -64,7 +64,7 @@ def batch_of(images: Any) -> Any:
     """A tuple of images, or one array or tensor of four axes."""
     if isinstance(images, list | tuple):
         return tuple(images)
-    if hasattr(images, "ndim") and not (isinstance(images, np.ndarray) and images.dtype.kind in "OU"):
+    if getattr(images, "ndim", 1) != 1:  # one axis is a column of images, as pandas and Ray have
         if images.ndim != 4:
             raise RequestError(
                 f"`images` must have 4 axes, not shape {tuple(images.shape)}: pass [image] for one image, "

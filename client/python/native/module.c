@@ -9,7 +9,8 @@
 // A signal that another thread took interrupts no wait, so waits look for one this often.
 enum { SIGNAL_CHECK_MS = 100 };
 
-static const char CLIENT[] = "augd_client", RESULT[] = "augd_result", SERVER[] = "augd_server";
+static const char CLIENT[] = "augd_client", RESULT[] = "augd_result", SERVER[] = "augd_server",
+                  MEMORY[] = "augd_alloc";
 
 PyObject *text_of(const char *text) {
     return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "backslashreplace");
@@ -144,6 +145,33 @@ static PyObject *native_collect(PyObject *Py_UNUSED(module), PyObject *arguments
     return result ? outputs_collect(result, capsule, layout) : NULL;
 }
 
+static void free_memory(PyObject *capsule) {
+    PyObject *client = PyCapsule_GetContext(capsule);
+    augd_dealloc(PyCapsule_GetPointer(client, CLIENT), PyCapsule_GetPointer(capsule, MEMORY));
+    Py_DECREF(client);
+}
+
+static PyObject *native_alloc(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    augd_client *client;
+    Py_ssize_t size;
+    if (!PyArg_ParseTuple(arguments, "O&n", as_client, &client, &size))
+        return NULL;
+    struct augd_error error;
+    void *memory;
+    BLOCKING(memory, augd_alloc(client, (size_t)size, &error), error);
+    if (!memory)
+        return raise_error(&error);
+    PyObject *capsule = PyCapsule_New(memory, MEMORY, free_memory);
+    if (!capsule) {
+        augd_dealloc(client, memory);
+        return NULL;
+    }
+    PyCapsule_SetContext(capsule, Py_NewRef(PyTuple_GetItem(arguments, 0))); // closing would free the memory
+    PyObject *buffer = pixels_create(capsule, memory, (size_t)size);
+    Py_DECREF(capsule);
+    return buffer;
+}
+
 static PyObject *native_peak_angles(PyObject *Py_UNUSED(module), PyObject *arguments) {
     augd_client *client;
     Py_buffer histograms, angles;
@@ -222,6 +250,7 @@ static PyMethodDef FUNCTIONS[] = {
     {"explain", native_explain, METH_VARARGS, NULL},
     {"wait", native_wait, METH_VARARGS, NULL},
     {"collect", native_collect, METH_VARARGS, NULL},
+    {"alloc", native_alloc, METH_VARARGS, NULL},
     {"peak_angles", native_peak_angles, METH_VARARGS, NULL},
     {"stats", native_stats, METH_O, NULL},
     {"ops", native_ops, METH_O, NULL},

@@ -31,5 +31,7 @@ bool borrowed_fill(struct borrowed *borrowed, PyObject *arguments);
 void borrowed_release(struct borrowed *borrowed);
 
 bool outputs_start(void);
+// A writable buffer over memory that `owner` keeps alive.
+PyObject *pixels_create(PyObject *owner, void *data, size_t size);
 // `owner` keeps the finished result alive; the pixel arrays returned refer to it.
 PyObject *outputs_collect(augd_result *result, PyObject *owner, enum augd_layout layout);

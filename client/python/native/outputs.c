@@ -29,6 +29,16 @@ static void pixels_free(PyObject *self) {
     Py_DECREF(pixels_type);
 }
 
+PyObject *pixels_create(PyObject *owner, void *data, size_t size) {
+    struct pixels *pixels = PyObject_New(struct pixels, (PyTypeObject *)pixels_type);
+    if (pixels) {
+        pixels->owner = Py_NewRef(owner);
+        pixels->data = data;
+        pixels->size = size;
+    }
+    return (PyObject *)pixels;
+}
+
 bool outputs_start(void) {
     static PyType_Slot slots[] = {{Py_bf_getbuffer, pixels_lend}, {Py_tp_dealloc, pixels_free}, {0, NULL}};
     static PyType_Spec spec = {"augd._native.Pixels", sizeof(struct pixels), 0,
@@ -95,13 +105,7 @@ static PyObject *view_pixels(const struct collection *from, const struct augd_te
     size_t size = shape_bytes(&shape, tensor->type);
     if (size == 0)
         return copy("", tensor->type, shape);
-    struct pixels *pixels = PyObject_New(struct pixels, (PyTypeObject *)pixels_type);
-    if (!pixels)
-        return NULL;
-    pixels->owner = Py_NewRef(from->owner);
-    pixels->data = tensor->data;
-    pixels->size = size;
-    return array_over((PyObject *)pixels, tensor->type, &shape);
+    return array_over(pixels_create(from->owner, tensor->data, size), tensor->type, &shape);
 }
 
 enum field {

@@ -28,6 +28,10 @@ class _Place:
     position: int = 0  # samples delivered or skipped
 
 
+class _OwnEpoch(int):
+    """An epoch that the loader gave a sampler. Its identity tells it from an equal one set by the user."""
+
+
 class Loader:
     """A DataLoader whose images go through `recipe` in the server. docs/loader.md describes the arguments.
 
@@ -124,15 +128,11 @@ class Loader:
 
     def __iter__(self) -> Iterator[Any]:
         sampler = self._inner_sampler()
-        if getattr(sampler, "epoch", self._sampler_epoch) != self._sampler_epoch:
+        if getattr(sampler, "epoch", self._sampler_epoch) is not self._sampler_epoch:
             self.set_epoch(sampler.epoch)  # the training loop has set it there
         place = self._place = self._next
         self._next = _Place(place.epoch + 1)
-        followers: tuple[Any, ...] = (sampler, self.batch_sampler, self.dataset)
-        for follower in followers:
-            if hasattr(follower, "set_epoch"):
-                follower.set_epoch(place.epoch)
-        self._sampler_epoch = getattr(sampler, "epoch", 0)
+        self._announce(place.epoch)
         return self._run(place)
 
     @property
@@ -145,7 +145,7 @@ class Loader:
         if epoch != self._next.epoch:
             self._next = _Place(operator.index(epoch))
         self._place = self._next
-        self._sampler_epoch = getattr(self._inner_sampler(), "epoch", 0)
+        self._announce(self._next.epoch)
 
     def state_dict(self) -> dict[str, int]:
         """The place after the last batch delivered."""
@@ -176,6 +176,14 @@ class Loader:
 
     def _inner_sampler(self) -> Any:
         return getattr(self.batch_sampler, "sampler", self.sampler)
+
+    def _announce(self, epoch: int) -> None:
+        sampler = self._inner_sampler()
+        followers: tuple[Any, ...] = (self.dataset, self.batch_sampler, sampler)
+        for follower in followers:
+            if hasattr(follower, "set_epoch"):
+                follower.set_epoch(_OwnEpoch(epoch) if follower is sampler else epoch)
+        self._sampler_epoch = getattr(sampler, "epoch", 0)
 
     def _tickets(self, epoch: Epoch) -> Iterator[Ticket]:
         if self._reader.streams:
