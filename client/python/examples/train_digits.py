@@ -5,6 +5,7 @@ python train_digits.py --compare 5  # five seeds each through augd and through t
 """
 
 import argparse
+import functools
 import statistics
 import time
 from collections.abc import Iterable
@@ -83,7 +84,7 @@ def main() -> None:
     arguments = parser.parse_args()
     train, test = digits()
     with augd.serve() as server:
-        loaders: dict[str, Any] = {"augd": lambda *what: through_augd(*what, address=server.address)}
+        loaders: dict[str, Any] = {"augd": functools.partial(through_augd, address=server.address)}
         if arguments.compare:
             loaders["torchvision"] = through_torchvision
         for name, loader in loaders.items():

@@ -29,17 +29,16 @@ class Ticket(NamedTuple):
 
 def _mix(key: Any, counters: Any) -> Array:
     """SplitMix64's outputs at these counters: distinct for distinct counters."""
-    bits: Array = key + (np.asarray(counters, np.uint64) + np.uint64(1)) * _GOLDEN
+    bits: Any = key + (np.asarray(counters, np.uint64) + np.uint64(1)) * _GOLDEN
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    bits ^= bits >> np.uint64(31)
-    return bits
+    return np.asarray(bits ^ (bits >> np.uint64(31)))
 
 
 def _key(*parts: int) -> np.uint64:
     key = np.uint64(0)
     for part in parts:
-        key = _mix(key, [part % 2**64])[0]
+        key = np.uint64(_mix(key, [part % 2**64])[0])
     return key
 
 
