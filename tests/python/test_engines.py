@@ -8,6 +8,7 @@ import os
 import random
 from pathlib import Path
 
+import numpy as np
 import pytest
 from gpu_report import as_bytes, pictures, targets
 from workloads import OP_TARGETS, op_step
@@ -91,3 +92,18 @@ def test_random_recipes(capfd):
     output = "".join(capfd.readouterr())
     assert "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION" in output
     assert "Validation Error" not in output and "Validation Warning" not in output
+
+
+@pytest.mark.parametrize(
+    ("step", "engine_used"),
+    [
+        ({"op": "random_resized_crop", "size": [224, 224], "scale": [0.1, 0.2]}, "samples_vulkan"),
+        ({"op": "resize", "size": [224, 224]}, "samples_cpu"),  # all 192 MiB are read, which no batch holds
+    ],
+)
+def test_huge_image(vulkan_client, client, step, engine_used):
+    images = np.tile(pictures(1, 512, 512), (1, 16, 16, 1))
+    before = vulkan_client.stats()[engine_used]
+    result = vulkan_client.augment(images, [step], seeds=[1])
+    assert as_bytes(result) == as_bytes(client.augment(images, [step], seeds=[1]))
+    assert vulkan_client.stats()[engine_used] == before + 1
