@@ -37,7 +37,7 @@ static struct reply reply_to(uint64_t id, const struct answer *answer) {
     if (answer->angles)
         return (struct reply){REPLY_ANGLES, id, .angles = {answer->angles, answer->count}};
     return (struct reply){REPLY_RESULTS, id,
-                          .results = {answer->outcomes, answer->count, answer->memory, answer->last}};
+                          .results = {answer->outcomes, answer->count, answer->memory, .done = answer->last}};
 }
 
 // An error ends a call, so nothing follows an answer that could not be packed.

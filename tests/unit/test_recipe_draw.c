@@ -51,7 +51,24 @@ START_TEST(the_stream_is_splitmix64) {
 }
 END_TEST
 
+static uint64_t fold_numbers(uint64_t hash, json_t *json) {
+    double value = json_number_value(json);
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    hash = random_start(hash ^ bits).state;
+    for (size_t i = 0; i < json_array_size(json); i++)
+        hash = fold_numbers(hash, json_array_get(json, i));
+    for (void *at = json_object_iter(json); at; at = json_object_iter_next(json, at))
+        hash = fold_numbers(hash, json_object_iter_value(at));
+    return hash;
+}
+
+// Users' stored seeds rely on the same draws from every compiler, machine and release. A change to this
+// hash, other than for a new preset, belongs in the changelog.
+#define PRESET_DRAWS 675060459071432014U
+
 START_TEST(every_preset_draws_and_replays) {
+    uint64_t hash = 0;
     for (const struct preset *preset = presets; preset->name; preset++) {
         struct drawing drawing = {.count = 4, .shapes = {{60, 45, 3}}};
         struct augd_error error = {0};
@@ -61,10 +78,13 @@ START_TEST(every_preset_draws_and_replays) {
         for (int32_t i = 0; i < drawing.count; i++)
             ck_assert_msg(drawing.samples[i].roots, "%s: %s", preset->name,
                           drawing.samples[i].error->message);
+        for (int32_t i = 0; i < drawing.count; i++)
+            hash = fold_numbers(hash, drawing.samples[i].drawn);
         assert_replays(&drawing, preset->name);
         drawing_free(&drawing);
         recipe_free(recipe);
     }
+    ck_assert_uint_eq(hash, PRESET_DRAWS);
 }
 END_TEST
 
