@@ -63,7 +63,7 @@ def describe(photos):
     print("Rates are images a second.")
 
 
-def main():
+def main(arguments):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", help="a folder of JPEG photos")
     parser.add_argument("--sections", nargs="+", choices=SECTIONS, default=SECTIONS)
@@ -75,7 +75,7 @@ def main():
     parser.add_argument(
         "--dali-python", default=sys.executable if has_dali else None, help="a Python with DALI"
     )
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
     with contextlib.ExitStack() as stack:
         bench = Bench(options, stack)
         describe(bench.photos)
@@ -84,4 +84,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

@@ -52,7 +52,10 @@ def cases(bench):
         "every second column": ("uint8 HWC", converted(lambda array: array.repeat(2, 1)[:, ::2])),
         "one channel": ("uint8 HWC", converted(lambda array: array[..., :1].copy(), grey_recipe)),
         "batch of 1": ("uint8 HWC", lambda: case(arrays, batch_size=1)),
-        "batch of 1,024": ("uint8 HWC", lambda: case(arrays, batch_size=1024)),
+        "batch of 1,024": (
+            "uint8 HWC",
+            lambda: case(arrays, server=bench.server("--memory", "12G"), batch_size=1024),
+        ),
         "4K source": ("uint8 HWC", lambda: case(large(), sizes=large(), batch_size=BATCH_SIZE // 8)),
         "4:4:4 JPEG": (None, lambda: jpeg("444.jpg", subsampling=0)),
         "4:2:0 JPEG": ("4:4:4 JPEG", lambda: jpeg("420.jpg", subsampling=2)),

@@ -33,25 +33,28 @@ def table_row(name, ours, rivals):
     return name, number(ours), number(rivals[best]), best, times(ours / rivals[best])
 
 
-def preset_rows(bench, preset, encoded, servers):
-    """`servers` maps each row's name to its daemon's arguments."""
-    servers = {name: arguments for name, arguments in servers.items() if bench.wants(name)}
-    if not servers:
+def preset_rows(bench, preset, encoded, variants):
+    """`variants` maps each row's name to its daemon's arguments and through_loader()'s keywords."""
+    variants = {name: variant for name, variant in variants.items() if bench.wants(name)}
+    if not variants:
         return
     samples = bench.photos.for_preset(preset, encoded)
     best = fastest_peer(PRESET_PEERS[preset](), samples, BATCH_SIZE, bench.careful.trial, thorough=True)
     rivals = {best.name: best.timer}
     if encoded and preset == "basic" and bench.dali_python:
         rivals["DALI on the CPU"] = dali_timer(bench.dali_python, bench.photos.paths)
-    ours = [through_loader(bench.server(*arguments), samples, preset) for arguments in servers.values()]
+    ours = [
+        through_loader(bench.server(*flags), samples, preset, **options)
+        for flags, options in variants.values()
+    ]
     rates = race([*ours, *rivals.values()], bench.careful)
     rival_rates = dict(zip(rivals, rates[len(ours) :]))
-    for name, rate in zip(servers, rates):
+    for name, rate in zip(variants, rates):
         yield table_row(name, rate, rival_rates)
     if len(rivals) > 1:
         slower = min(rival_rates, key=rival_rates.get)
         yield table_row(
-            f"{next(iter(servers))}, against the other peer", rates[0], {slower: rival_rates[slower]}
+            f"{next(iter(variants))}, against the other peer", rates[0], {slower: rival_rates[slower]}
         )
 
 
@@ -104,13 +107,14 @@ def jobs_row(bench):
 
 def rows(bench):
     for preset in "basic", "founding", "cifar", "simclr", "randaug":
-        yield from preset_rows(bench, preset, False, {f"`{preset}`, decoded": ()})
+        variants = {f"`{preset}`, decoded": ((), {})}
+        if preset == "basic":
+            variants["`basic`, decoded, after `client.share()`"] = (), {"share": True}
+        yield from preset_rows(bench, preset, False, variants)
     for preset in "basic", "simclr", "randaug":
-        servers = {
-            f"`{preset}` from JPEG, no cache": ("--cache", "0"),
-            f"`{preset}` from JPEG, cache warm": (),
-        }
-        yield from preset_rows(bench, preset, True, servers)
+        name = f"`{preset}` from JPEG"
+        variants = {f"{name}, no cache": (("--cache", "0"), {}), f"{name}, cache warm": ((), {})}
+        yield from preset_rows(bench, preset, True, variants)
     if bench.wants(JOBS_ROW):
         yield jobs_row(bench)
 

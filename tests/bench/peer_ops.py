@@ -41,7 +41,10 @@ def torchvision_op(name, parameters):
         "random_order": lambda: v2.RandomOrder(two),
         "views": lambda: lambda image: [step(image) for step in two],
     }
-    mixers = {"mixup": v2.MixUp, "blend": v2.MixUp, "cutmix": v2.CutMix, "paste": v2.CutMix}
+    mixers = {
+        **dict.fromkeys(["mixup", "mix_up", "blend"], v2.MixUp),
+        **dict.fromkeys(["cutmix", "cut_mix", "paste"], v2.CutMix),
+    }
     on_floats = {"normalize": v2.Normalize(MEAN, STD, inplace=True), "gaussian_noise": v2.GaussianNoise()}
     if name in mixers:
         return torchvision_peers(lambda image: image, pil=False, mix=batch_mixer(mixers[name]()))

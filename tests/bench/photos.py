@@ -1,4 +1,4 @@
-"""The benchmarks' inputs, all made from one folder of photos. A sample is a dict of an image and its targets."""
+"""Inputs, all made from one folder of photos. A sample is a dict of an image and its targets."""
 
 import functools
 from pathlib import Path

@@ -11,8 +11,9 @@ from timing import batch_rate
 import augd.torch
 
 BATCH_SIZE = 64
+CLASSES = 1000  # for the soft labels of recipes that mix
 EPOCH_IMAGES = 1 << 17
-WARM_UP_BATCHES = 6  # until every shared region has been written once, the time goes on page faults
+WARM_UP_BATCHES = 2  # with the first group, enough to write every shared region once
 
 
 @dataclass
@@ -37,23 +38,23 @@ def as_item(sample, frames):
     return [sample["image"]] * frames if frames else sample["image"], targets or 0
 
 
-def through_loader(connect, samples, recipe, batch_size=BATCH_SIZE, frames=None, **options):
+def through_loader(connect, samples, recipe, batch_size=BATCH_SIZE, frames=None, share=False, **options):
     """A timer: a function from seconds to images a second."""
+    client = connect()
+    if share:
+        images = client.share([sample["image"] for sample in samples])
+        samples = [{**sample, "image": image} for sample, image in zip(samples, images)]
     dataset = [as_item(sample, frames) for sample in samples] * (EPOCH_IMAGES // len(samples))
+    clips = batch_size // (frames or 1)
+    loader = augd.torch.Loader(
+        dataset, recipe, clips, client=client, frames=frames, num_classes=CLASSES, **options
+    )
 
     def timer(seconds):
-        loader = augd.torch.Loader(
-            dataset,
-            recipe,
-            batch_size=batch_size // (frames or 1),
-            client=connect(),
-            frames=frames,
-            **options,
-        )
         batches = (batch for _ in itertools.count() for batch in loader)
         for _ in range(WARM_UP_BATCHES):
             next(batches)
-        return batch_rate(batches, batch_size, seconds)
+        return batch_rate(batches, batch_size, seconds, group=loader.prefetch + 1)
 
     return timer
 

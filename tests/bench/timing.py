@@ -7,7 +7,7 @@ CORES = len(os.sched_getaffinity(0))
 
 
 def batch_rate(batches, batch_size, seconds, group=1):
-    """Images a second, after a warm-up. Producers that finish together are counted in whole groups."""
+    """Images a second, after a warm-up. Batches made side by side are counted as a `group`."""
     for _ in range(group):
         next(batches)
     count, start = 0, time.perf_counter()

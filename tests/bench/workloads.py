@@ -23,7 +23,7 @@ MOVING_OPS = {
     *("crop", "center_crop", "random_crop", "pad", "pad_to", "random_zoom_out", "random_iou_crop", "rgb"),
     *("horizontal_flip", "vertical_flip", "random_horizontal_flip", "random_vertical_flip"),
     *("invert", "random_invert", "permute_channels", "random_channel_permutation", "clamp"),
-    *("erase", "random_erasing", "cutout", "cutmix", "paste", "sanitize_bounding_boxes", "no_mix"),
+    *("erase", "random_erasing", "cutout", "cutmix", "cut_mix", "paste", "sanitize_bounding_boxes", "no_mix"),
 }
 OP_TARGETS = {
     "drop_boxes_outside": ["boxes"],
