@@ -317,8 +317,10 @@ void courier_step(struct courier *courier) {
         struct augd_error error;
         bool received =
             incoming_read(&courier->incoming, &courier->link, courier->write_error.status, &error);
-        // A connection that fails to open says why only once, to the write if that comes first.
-        if (courier->write_error.status && (received || !courier->outgoing.written))
+        // A connection that fails to open says why only once, to the write if that comes first. A server
+        // that hung up at once may still have left its own reason.
+        if (courier->write_error.status &&
+            (received || (!courier->outgoing.written && error.status == AUGD_UNAVAILABLE)))
             error = courier->write_error;
         if (!received || courier->write_error.status)
             lose(courier, &error);

@@ -6,9 +6,9 @@
 set -eu
 
 packages="gcc libc6-dev make pkg-config glslang-tools libuv1-dev libmsgpack-dev libjansson-dev libssl-dev
-    libjpeg-dev libspng-dev libwebp-dev libvulkan-dev libsystemd-dev libmicrohttpd-dev python3-dev python3-venv"
-test_packages="check git mesa-vulkan-drivers vulkan-validationlayers spirv-headers patchelf haproxy systemd
-    dpkg-dev"
+    libjpeg-dev libspng-dev libwebp-dev libvulkan-dev libsystemd-dev libmicrohttpd-dev python3-dev python3-venv
+    help2man dpkg-dev"
+test_packages="check git mesa-vulkan-drivers vulkan-validationlayers spirv-headers patchelf haproxy systemd iproute2"
 lint_packages="clang clang-format clang-tidy libclang-rt-dev"
 
 case $1 in
