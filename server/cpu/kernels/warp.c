@@ -74,7 +74,7 @@ FUNCTION void find_taps(struct sampler from, struct chunk *restrict chunk, int c
         uint x = (uint)find_first_tap(from.taps, chunk, 0, i),
              y = (uint)find_first_tap(from.taps, chunk, 1, i);
         chunk->offset[i] =
-            (x < columns) & (y < rows) ? (int32_t)(y * (uint)from.row_step + x * (uint)from.step) : -1;
+            ((x < columns) & (y < rows)) ? (int32_t)(y * (uint)from.row_step + x * (uint)from.step) : -1;
     }
 }
 
