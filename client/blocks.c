@@ -17,18 +17,16 @@ enum {
 
 static void list(struct blocks *blocks, struct block *block) {
     block->next = blocks->list;
-    block->listed = true;
+
     blocks->list = block;
 }
 
 static void unlist(struct blocks *blocks, struct block *block) {
     struct block **link = &blocks->list;
-    if (!block->listed)
-        return;
-    while (*link != block)
+    while (*link && *link != block)
         link = &(*link)->next;
-    *link = block->next;
-    block->listed = false;
+    if (*link)
+        *link = block->next;
 }
 
 // A server has no more regions than the list holds; one that did would only fail to get some back.
@@ -185,8 +183,8 @@ bool blocks_share(struct blocks *blocks, struct block *block, size_t used, uint3
     madvise(block->bytes, used, MADV_POPULATE_WRITE);
     block->shared = true;
     block->region = region;
-    if (!block->listed)
-        list(blocks, block);
+    unlist(blocks, block);
+    list(blocks, block);
     return true;
 }
 
@@ -247,6 +245,8 @@ void blocks_forget_regions(struct blocks *blocks) {
 }
 
 void blocks_clear(struct blocks *blocks) {
-    while (blocks->list)
-        destroy(blocks, blocks->list);
+    for (struct block *block = blocks->list, *next; block; block = next) {
+        next = block->next;
+        destroy(blocks, block);
+    }
 }

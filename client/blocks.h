@@ -12,7 +12,6 @@ struct block {
     size_t size;
     enum block_use use;
     int users;
-    bool listed;
     bool shared;     // mapped from a server, perhaps one that is gone
     uint32_t region; // its id on the present connection, or 0
     bool inherited;  // a forked child may be reading it, so it must never be written again

@@ -352,15 +352,15 @@ void courier_start(struct courier *courier, struct job *job) {
 }
 
 void courier_drop(struct courier *courier, struct job *job) {
-    if (job->state == JOB_WAITING)
-        end_job(courier, job, NULL);
     if (job->state == JOB_ENDED) {
         free_job(courier, job);
         return;
     }
     job->abandoned = true;
     courier->abandoned_count++;
-    if (job->state == JOB_SENT)
+    if (job->state == JOB_WAITING)
+        end_job(courier, job, NULL);
+    else if (job->state == JOB_SENT)
         queue(courier, &(struct call){.kind = CALL_CANCEL, .id = job->call.id});
     courier_flush(courier);
 }

@@ -16,8 +16,8 @@ static struct augd_request draws_of(const struct options *options, const char *r
     struct augd_request request = options->request;
     request.recipe = recipe;
     request.count = count * copies;
-    struct augd_sample *samples = checked(calloc(request.count, sizeof *samples));
-    uint64_t *seeds = checked(calloc(request.count, sizeof *seeds));
+    struct augd_sample *samples = checked(calloc(request.count + 1, sizeof *samples));
+    uint64_t *seeds = checked(calloc(request.count + 1, sizeof *seeds));
     for (size_t i = 0; i < request.count; i++) {
         samples[i] = sources[i % count]->sample;
         seeds[i] = source_seed(sources[i % count], options->seed, i / count);

@@ -50,7 +50,9 @@ def test_run_mirrors_a_folder_and_names_what_it_skips():
     assert files("photos/out") == ["a.png", "cats/b.png"]
     assert np.array_equal(pixels("photos/out/a.png"), PIXELS[:, ::-1])
     assert "skipped photos/bad?[2J.jpg" in said and "Skipped 1 of 3" in said and "Passed over 1" in said
-    assert "Skipped 1 of 3" in augctl("run", "-r", FLIP, "photos/", "-o", "photos/out", "--overwrite", status=3)
+    assert "Skipped 1 of 3" in augctl(
+        "run", "-r", FLIP, "photos/", "-o", "photos/out", "--overwrite", status=3
+    )
 
 
 def test_run_never_replaces_an_input_and_asks_before_an_output():
@@ -68,7 +70,9 @@ def test_outputs_never_collide():
     augctl("run", "-r", "[]", "photos", "photos/cats/b.JPG", "-o", "out")
     inside = ["a.jpg.png", "a.jpg.webp.png", "a.png.png", "cats/a.png", "cats/b.png"]
     assert files("out") == ["b.png"] + [f"photos/{name}" for name in inside]
-    assert "same output" in augctl("run", "-r", "[]", "photos/a.png", "photos/cats/a.png", "-o", "two", status=1)
+    assert "same output" in augctl(
+        "run", "-r", "[]", "photos/a.png", "photos/cats/a.png", "-o", "two", status=1
+    )
 
 
 def test_tensors_repeat_with_the_seed_and_replay(client):
@@ -140,7 +144,9 @@ def test_every_preset_previews_on_the_built_in_pictures():
 
 def test_ops_stats_top_and_bench():
     assert "random_resized_crop" in augctl("ops") and "antialias (true)" in augctl("ops", "resize")
-    figures = json.loads(augctl("bench", "-r", "cifar", "--size", "32", "--seconds", "0.05", "--prefilled", "--json"))
+    figures = json.loads(
+        augctl("bench", "-r", "cifar", "--size", "32", "--seconds", "0.05", "--prefilled", "--json")
+    )
     assert figures["images_per_s"] > 0 and figures["round_trip_median_us"] <= figures["round_trip_p99_us"]
     assert "images/s" in augctl("bench", "photos", "--seconds", "0.05", "--batch", "3")
     samples = json.loads(augctl("stats", "--json"))["samples_cpu"]
@@ -160,7 +166,9 @@ def test_keygen_and_tls():
 def test_local_needs_no_server(monkeypatch):
     monkeypatch.setenv("AUGD_ADDRESS", "unix:nothing")
     assert "--local" in augctl("stats", status=1)
-    assert json.loads(augctl("--local", "stats", "--engine", "cpu", "--threads", "3", "--json"))["threads"] == 3
+    assert (
+        json.loads(augctl("--local", "stats", "--engine", "cpu", "--threads", "3", "--json"))["threads"] == 3
+    )
 
 
 @pytest.mark.parametrize(

@@ -116,7 +116,9 @@ def test_same_bytes_as_libaugd(raw, client, recipe):
     assert np.array_equal([array(outcome["views"][0]["image"]) for outcome in outcomes], expected)
     assert raw.memory[: expected.nbytes] == expected.tobytes()
 
-    replays = [{**sample, "drawn": json.loads(outcome["drawn"])} for sample, outcome in zip(SAMPLES, outcomes)]
+    replays = [
+        {**sample, "drawn": json.loads(outcome["drawn"])} for sample, outcome in zip(SAMPLES, outcomes)
+    ]
     raw.augment(samples=replays, seeds=[7] * 5)
     assert raw.memory[: expected.nbytes] == expected.tobytes()
 
@@ -212,7 +214,9 @@ def test_other_calls_pipelined(raw):
     ],
 )
 def test_a_faulty_call_is_explained_and_the_connection_lives(raw, change, words):
-    reply = raw.call(**{"type": "augment", "id": 4, "samples": SAMPLES[:1], "seeds": [0], "recipe": [], **change})
+    reply = raw.call(
+        **{"type": "augment", "id": 4, "samples": SAMPLES[:1], "seeds": [0], "recipe": [], **change}
+    )
     assert (reply["type"], reply["id"]) == ("error", 4) and words in reply["message"]
     assert raw.call(type="stats", id=5)["type"] == "json"
 

@@ -16,7 +16,8 @@
 static struct augd_error error;
 
 static void assert_says(enum augd_status status, const char *words) {
-    ck_assert_msg(error.status == status && strstr(error.message, words), "got %d: %s", error.status, error.message);
+    ck_assert_msg(error.status == status && strstr(error.message, words), "got %d: %s", error.status,
+                  error.message);
 }
 
 static bool scans(const uint8_t *body, size_t size) {
@@ -34,10 +35,11 @@ START_TEST(frame_size_at_and_past_its_limit) {
 END_TEST
 
 START_TEST(the_scan_takes_every_form_whole_and_none_cut) {
-    static const uint8_t body[] = "\xdc\x00\x17\x01\xff\xc0\xc2\xc3\xa1x\xd9\x01x\xda\x00\x01x\xdb\x00\x00\x00\x01x"
-                                  "\xc4\x01x\xc5\x00\x01x\xc6\x00\x00\x00\x01x\xcawxyz\xcbstuvwxyz\xccz\xcdyz\xcewxyz"
-                                  "\xcfstuvwxyz\xd0z\xd1yz\xd2wxyz\xd3stuvwxyz"
-                                  "\xdf\x00\x00\x00\x01\x90\xde\x00\x01\x80\xdd\x00\x00\x00\x01\x81\x01\x02";
+    static const uint8_t body[] =
+        "\xdc\x00\x17\x01\xff\xc0\xc2\xc3\xa1x\xd9\x01x\xda\x00\x01x\xdb\x00\x00\x00\x01x"
+        "\xc4\x01x\xc5\x00\x01x\xc6\x00\x00\x00\x01x\xcawxyz\xcbstuvwxyz\xccz\xcdyz\xcewxyz"
+        "\xcfstuvwxyz\xd0z\xd1yz\xd2wxyz\xd3stuvwxyz"
+        "\xdf\x00\x00\x00\x01\x90\xde\x00\x01\x80\xdd\x00\x00\x00\x01\x81\x01\x02";
     size_t values;
     ck_assert_msg(frame_scan(body, sizeof body - 1, &values, &error), "%s", error.message);
     ck_assert_uint_eq(values, 31);
@@ -80,7 +82,8 @@ START_TEST(a_small_call_has_the_documented_bytes) {
     struct packer packer = {0};
     call_pack(&packer, &(struct call){.kind = CALL_CANCEL, .id = 300}, NULL);
     struct frames frame = frames_of(&packer);
-    static const char expected[] = "\x00\x00\x00\x13\x82\xa4type\xa6" "cancel\xa2id\xcd\x01\x2c";
+    static const char expected[] = "\x00\x00\x00\x13\x82\xa4type\xa6"
+                                   "cancel\xa2id\xcd\x01\x2c";
     ck_assert_uint_eq(frame.size, sizeof expected - 1);
     ck_assert_mem_eq(frame.bytes, expected, frame.size);
     free(frame.bytes);
@@ -88,7 +91,8 @@ START_TEST(a_small_call_has_the_documented_bytes) {
 END_TEST
 
 static void assert_same_form(const struct augd_tensor *a, const struct augd_tensor *b) {
-    ck_assert(a->type == b->type && a->height == b->height && a->width == b->width && a->channels == b->channels);
+    ck_assert(a->type == b->type && a->height == b->height && a->width == b->width &&
+              a->channels == b->channels);
     ck_assert(a->row_stride == b->row_stride && a->pixel_stride == b->pixel_stride);
 }
 
@@ -108,8 +112,10 @@ START_TEST(a_request_arrives_whole) {
 
     const struct augd_request *a = &sent.request.asked, *b = &got.request.asked;
     ck_assert(got.kind == CALL_AUGMENT && got.id == 1 && b->count == 3 && got.request.shared_inputs);
-    ck_assert(b->type == AUGD_BFLOAT16 && b->layout == AUGD_HWC && b->decode == AUGD_DECODE_RGBA && b->exif == AUGD_EXIF_IGNORE);
-    ck_assert(b->frames == 3 && b->deadline_ms == 500 && b->has_mask_fill && b->mask_fill == -100 && b->record && b->matrices);
+    ck_assert(b->type == AUGD_BFLOAT16 && b->layout == AUGD_HWC && b->decode == AUGD_DECODE_RGBA &&
+              b->exif == AUGD_EXIF_IGNORE);
+    ck_assert(b->frames == 3 && b->deadline_ms == 500 && b->has_mask_fill && b->mask_fill == -100 &&
+              b->record && b->matrices);
     ck_assert_mem_eq(a->seeds, b->seeds, 3 * sizeof *a->seeds);
     ck_assert_str_eq(got.request.recipes[0].bytes, "basic");
     ck_assert_str_eq(got.request.recipes[1].bytes, "[]");
@@ -119,7 +125,8 @@ START_TEST(a_request_arrives_whole) {
     ck_assert_str_eq(first->name, "first");
     assert_same_tensor(&first->image.tensor, &a->samples[0].image.tensor);
     assert_same_tensor(&first->mask.tensor, &a->samples[0].mask.tensor);
-    ck_assert(first->box_count == 2 && first->boxes[7] == 3 && first->keypoints_per_set == 2 && first->keypoints[4] == 4);
+    ck_assert(first->box_count == 2 && first->boxes[7] == 3 && first->keypoints_per_set == 2 &&
+              first->keypoints[4] == 4);
     ck_assert(first->has_region && first->region[3] == 4);
     ck_assert(second->image.encoded == a->samples[1].image.encoded && second->image.encoded_size == 100);
     ck_assert(second->mask_kind == AUGD_INSTANCE_MASKS && second->mask.tensor.channels == 0);
@@ -159,7 +166,8 @@ START_TEST(results_arrive_whole_with_valid_text) {
     ck_assert(got.results.places[0]->mask.offset == 18 && got.results.places[2]->image.offset == 12);
     ck_assert(view->mask_kind == AUGD_INSTANCE_MASKS && view->box_count == 2 && view->keypoint_sets == 2);
     ck_assert(view->kept_count == 2 && view->kept[0] == 1 && view->kept_from[1] == 2 && view->matrix[5] == 6);
-    ck_assert(view->partners[0] == 2 && *view->lambda == 0.25 && view->angles[0] == -30 && view->letterbox[2] == 4);
+    ck_assert(view->partners[0] == 2 && *view->lambda == 0.25 && view->angles[0] == -30 &&
+              view->letterbox[2] == 4);
     ck_assert(!plain->boxes && !plain->kept && !plain->matrix && !plain->lambda && !plain->mask_kind);
     ck_assert_int_eq(outcomes[1].status, AUGD_BAD_SAMPLE);
     ck_assert_str_eq(outcomes[1].cause, "caf\xc3\xa9 ???? ??");
@@ -179,8 +187,11 @@ START_TEST(a_frame_past_the_limit_can_be_taken_back) {
     struct packer packer = {0};
     call_pack(&packer, &(struct call){.kind = CALL_STATS, .id = 1}, NULL);
     size_t before = packer_total(&packer);
-    struct augd_sample sample = {.image = {.encoded = "borrowed, so never read", .encoded_size = LIMIT_FRAME_BYTES}};
-    call_pack(&packer, &(struct call){CALL_AUGMENT, 2, .request.asked = {&sample, 1, "[]", &(uint64_t){0}}}, NULL);
+    struct augd_sample sample = {
+        .image = {.encoded = "borrowed, so never read", .encoded_size = LIMIT_FRAME_BYTES}};
+    call_pack(&packer,
+              &(struct call){CALL_AUGMENT, 2, .request.asked = {&sample, 1, "[]", .seeds = &(uint64_t){0}}},
+              NULL);
     ck_assert_int_eq(packer.failure, AUGD_OVER_LIMIT);
     packer_undo(&packer);
     ck_assert(!packer.failure && packer_total(&packer) == before && packer_pieces(&packer) == 1);
@@ -194,7 +205,8 @@ START_TEST(addresses) {
     ck_assert(address_parse(&address, "/run/s", &error) && !strcmp(address.path, "/run/s"));
     ck_assert(address_parse(&address, "tcp:[::1]:65535", &error) && address.tcp);
     ck_assert(!strcmp(address.host, "::1") && !strcmp(address.port, "65535"));
-    const char *bad[] = {"", "unix:", "box:80", "tcp:box", "tcp::80", "tcp:[]:80", "tcp:box:65536", "tcp:box:-1", "tcp:::1:80"};
+    const char *bad[] = {"",          "unix:",         "box:80",     "tcp:box",   "tcp::80",
+                         "tcp:[]:80", "tcp:box:65536", "tcp:box:-1", "tcp:::1:80"};
     for (size_t i = 0; i < sizeof bad / sizeof *bad; i++)
         ck_assert_msg(!address_parse(&address, bad[i], &error), "%s", bad[i]);
     char path[109] = {0};
@@ -226,7 +238,8 @@ START_TEST(key_files) {
     assert_says(AUGD_DENIED, "exists");
     memset(digits, 'a', 64);
     ck_assert(takes_key(path, "", digits, "") && takes_key(path, "\xef\xbb\xbf ", digits, "\r\n\r\n"));
-    ck_assert(!takes_key(path, "", digits + 2, "\n") && !takes_key(path, "", digits, "00") && !takes_key(path, "", "", ""));
+    ck_assert(!takes_key(path, "", digits + 2, "\n") && !takes_key(path, "", digits, "00") &&
+              !takes_key(path, "", "", ""));
     ck_assert(!takes_key(path, "x", digits + 1, ""));
     assert_says(AUGD_DENIED, "augctl keygen");
     ck_assert(unlink(path) == 0 && rmdir(folder) == 0);
