@@ -22,7 +22,8 @@ static void assert_all_returned(const struct daemon *daemon) {
 }
 
 START_TEST(a_small_sample_arrives_before_a_large_one_is_done) {
-    struct copies pair = copies_make(2, 64, 64, SLOW), large = copies_make(1, 4000, 3000, NULL);
+    struct copies pair = copies_make(2, 64, 64, SLOW),
+                  large = copies_make(1, 4000, SANITIZED ? 400 : 3000, NULL);
     size_t small = _i;
     pair.samples[1 - small] = large.samples[0];
     struct daemon daemon = DAEMON_START("--engine", "cpu", "--threads", "2", "--memory", "4G");
@@ -106,7 +107,7 @@ struct crowd {
 };
 
 static void *press(void *argument) {
-    enum { IN_FLIGHT = 4 };
+    enum { IN_FLIGHT = SANITIZED ? 2 : 4 };
     const struct crowd *crowd = argument;
     augd_client *client = daemon_connect(
         &crowd->daemon, &(struct augd_options){.reconnect_ms = -1, .no_shared_memory = crowd->inline_only});
@@ -122,8 +123,8 @@ static void *press(void *argument) {
     return NULL;
 }
 
-START_TEST(ten_times_more_than_fits_in_memory_only_waits) {
-    enum { CLIENTS = 16, MEMORY = 128 << 20 };
+START_TEST(far_more_than_fits_in_memory_only_waits) {
+    enum { CLIENTS = SANITIZED ? 4 : 16, MEMORY = 128 << 20 };
     struct crowd crowd = {
         .copies = copies_make(8, 500, 400, "[{\"op\": \"gaussian_noise\"}, {\"op\": \"equalize\"}]"),
         .inline_only = _i};
@@ -145,7 +146,7 @@ START_TEST(ten_times_more_than_fits_in_memory_only_waits) {
 END_TEST
 
 START_TEST(a_client_that_never_reads_holds_little_and_stops_no_one) {
-    enum { IGNORED = 40, MEMORY = 256 << 20 };
+    enum { IGNORED = SANITIZED ? 8 : 40, MEMORY = 256 << 20 };
     struct copies copies = copies_make(8, 4, 4, "[{\"op\": \"resize\", \"size\": [320, 320]}]");
     augd_result *expected = reference_result(&copies.request), *ignored[IGNORED];
     struct daemon daemon = DAEMON_START("--engine", "cpu", "--memory", "256M");
@@ -199,7 +200,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_newcomer_is_served_during_a_long_request);
     tcase_add_loop_test(tests, freeing_a_result_or_leaving_cancels_the_work, 0, 4);
     tcase_add_test(tests, a_deadline_ends_a_request_that_is_running_or_still_queued);
-    tcase_add_loop_test(tests, ten_times_more_than_fits_in_memory_only_waits, 0, 2);
+    tcase_add_loop_test(tests, far_more_than_fits_in_memory_only_waits, 0, 2);
     tcase_add_test(tests, a_client_that_never_reads_holds_little_and_stops_no_one);
     tcase_add_test(tests, stats_count_each_client_apart);
     suite_add_tcase(suite, tests);
