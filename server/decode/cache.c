@@ -171,11 +171,14 @@ uint8_t *cache_pixels(struct cache_entry *entry) {
     return entry->pixels;
 }
 
-void cache_release(struct cache_entry *entry) {
-    if (--entry->holders > 0)
-        return;
+static void destroy_entry(struct cache_entry *entry) {
     entry->shard->cache->bytes -= entry->bytes;
     free(entry);
+}
+
+void cache_release(struct cache_entry *entry) {
+    if (--entry->holders == 0)
+        destroy_entry(entry);
 }
 
 static void earn_credit(struct cache *cache, size_t bytes) {
@@ -343,7 +346,7 @@ static enum cache_outcome insert(struct cache_entry *fresh, struct cache_entry *
     pthread_mutex_unlock(&shard->lock);
     *entry = rival ? rival : fresh;
     if (rival)
-        cache_release(fresh);
+        destroy_entry(fresh);
     return rival ? CACHE_HIT : CACHE_FILL;
 }
 

@@ -1,4 +1,5 @@
 // The header walks and the Huffman stage. A window must equal the whole image, or fail with it.
+// The last bytes of an input, and so of the seeds in decode/, choose the window and the mode.
 #include <stdlib.h>
 #include <string.h>
 
