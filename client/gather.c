@@ -46,8 +46,14 @@ INLINE void copy_any_row(uint8_t *to, const uint8_t *from, struct row row) {
         copy_elements(to, from, (struct row){width, 3, 1, 3, -1});
     else if (rgb && pixel == 4 && channel == 1) // RGBA without its alpha
         copy_elements(to, from, (struct row){width, 3, 1, 4, 1});
+    else if (rgb && channel == 1) // flipped, transposed or thinned out
+        copy_elements(to, from, (struct row){width, 1, 3, pixel, 0});
     else if (rgb)
         copy_elements(to, from, (struct row){width, 3, 1, pixel, channel});
+    else if (row.size == 4 && row.channels == 3)
+        copy_elements(to, from, (struct row){width, 3, 4, pixel, channel});
+    else if (row.size == 1 && row.channels == 1 && pixel == -1) // a flipped plane
+        copy_elements(to, from, (struct row){width, 1, 1, -1, 0});
     else if (row.size == 1 && row.channels == 1)
         copy_elements(to, from, (struct row){width, 1, 1, pixel, 0});
     else if (row.size == 1)
