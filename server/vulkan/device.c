@@ -14,6 +14,12 @@ enum {
     MAX_SLOT_BYTES = 1 << 30,   // shaders address bytes with an int
 };
 
+// Present only under LeakSanitizer.
+// NOLINTBEGIN(bugprone-reserved-identifier)
+__attribute__((weak)) void __lsan_disable(void);
+__attribute__((weak)) void __lsan_enable(void);
+// NOLINTEND(bugprone-reserved-identifier)
+
 VkResult create_instance(VkInstance *instance) {
     VkApplicationInfo application = {.sType = VK_STRUCTURE_TYPE_APPLICATION_INFO,
                                      .pApplicationName = "augd",
@@ -35,6 +41,17 @@ static bool find_physical(struct device *device, const struct vulkan_identity *i
     }
     return strcmp(device->properties.deviceName, identity->name) == 0 ||
            fail(error, AUGD_UNAVAILABLE, "the driver no longer lists the device");
+}
+
+// Mesa leaks its table of processors when it is unloaded, and by then no suppression can name it.
+static bool load_driver(struct device *device, const struct vulkan_identity *identity,
+                        struct augd_error *error) {
+    if (__lsan_disable)
+        __lsan_disable();
+    bool found = find_physical(device, identity, error);
+    if (__lsan_enable)
+        __lsan_enable();
+    return found;
 }
 
 static bool check_abilities(const struct device *device, struct augd_error *error) {
@@ -170,7 +187,7 @@ static bool create_queues(struct device *device, struct augd_error *error) {
 bool device_create(struct device *device, const struct vulkan_identity *identity, size_t memory,
                    struct fault *fault, struct augd_error *error) {
     *device = (struct device){.fault = fault};
-    return find_physical(device, identity, error) && check_abilities(device, error) &&
+    return load_driver(device, identity, error) && check_abilities(device, error) &&
            size_slots(device, memory, error) && choose_queues(device, error) &&
            create_handle(device, error) && create_queues(device, error) && slots_create(device, error) &&
            pipelines_create(device, error);
