@@ -13,7 +13,7 @@ import augd.torch
 BATCH_SIZE = 64
 CLASSES = 1000  # for the soft labels of recipes that mix
 EPOCH_IMAGES = 1 << 17
-WARM_UP_BATCHES = 2  # with the first group, enough to write every shared region once
+WARM_UP_BATCHES = 20  # until every shared region has been made and written, the time goes on page faults
 
 
 @dataclass
@@ -50,13 +50,12 @@ def through_loader(connect, samples, recipe, batch_size=BATCH_SIZE, frames=None,
         dataset, recipe, clips, client=client, frames=frames, num_classes=CLASSES, **options
     )
 
-    def timer(seconds):
-        batches = (batch for _ in itertools.count() for batch in loader)
-        for _ in range(WARM_UP_BATCHES):
-            next(batches)
-        return batch_rate(batches, batch_size, seconds, group=loader.prefetch + 1)
+    def batches():
+        return (batch for _ in itertools.count() for batch in loader)
 
-    return timer
+    for _ in itertools.islice(batches(), WARM_UP_BATCHES):
+        pass
+    return lambda seconds: batch_rate(batches(), batch_size, seconds, group=loader.prefetch + 1)
 
 
 def fastest_peer(peers, samples, batch_size, trial, thorough=False):
