@@ -53,6 +53,7 @@ struct client *sched_join(struct sched *sched, const struct identity *identity, 
         share_init(&client->share, &process->share);
         TAILQ_INIT(&client->orders);
         TAILQ_INSERT_TAIL(&sched->clients, client, link);
+        sched->ledger.accounts++;
     } else {
         leave_group(process);
         leave_group(user);
@@ -69,6 +70,7 @@ void sched_leave(struct client *client) {
     for (int pool = 0; pool < POOL_COUNT; pool++)
         ledger_release(&sched->ledger, &client->account, pool, client->account.used[pool]);
     TAILQ_REMOVE(&sched->clients, client, link);
+    sched->ledger.accounts--;
     leave_group(client->process);
     leave_group(user);
     sched_unlock(sched);

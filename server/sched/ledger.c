@@ -51,11 +51,18 @@ static bool has_room(const struct ledger *ledger, enum pool pool, size_t bytes) 
     return false;
 }
 
+// Each account always has its part of a trifle, so that clients who sit on a whole pool stop no small
+// request.
+static bool is_due(const struct ledger *ledger, const struct account *account, enum pool pool, size_t bytes) {
+    return pool != POOL_SHARED && (account->used[pool] + bytes) * ledger->accounts <= trifle(ledger);
+}
+
 bool ledger_take(struct ledger *ledger, struct account *account, enum pool pool, size_t bytes) {
     if (pool == POOL_SHARED ? account->used[pool] + bytes > ledger_largest(ledger)
                             : ledger_has_its_fill(ledger, account, pool))
         return false;
-    if ((ledger->short_of[pool] && bytes > trifle(ledger)) || !has_room(ledger, pool, bytes))
+    bool must_queue = ledger->short_of[pool] && bytes > trifle(ledger);
+    if (!is_due(ledger, account, pool, bytes) && (must_queue || !has_room(ledger, pool, bytes)))
         return false;
     ledger_charge(ledger, account, pool, bytes);
     return true;
@@ -83,9 +90,10 @@ static void grant_pool(struct ledger *ledger, enum pool pool) {
         next = TAILQ_NEXT(claim, link);
         if (ledger_has_its_fill(ledger, claim->account, pool))
             continue;
-        if (!has_room(ledger, pool, claim->bytes)) {
+        if (!is_due(ledger, claim->account, pool, claim->bytes) &&
+            (ledger->short_of[pool] || !has_room(ledger, pool, claim->bytes))) {
             ledger->short_of[pool] = true;
-            return;
+            continue;
         }
         stop_waiting(ledger, claim);
         ledger_charge(ledger, claim->account, pool, claim->bytes);

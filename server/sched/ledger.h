@@ -27,6 +27,7 @@ struct claim {
 
 struct ledger {
     size_t limit;
+    size_t accounts; // how many there are
     struct account total;
     TAILQ_HEAD(, claim) waiting[POOL_COUNT];
     bool short_of[POOL_COUNT]; // a claim is waiting for other accounts to release

@@ -5,6 +5,8 @@
 // Above this a float image cannot be meant as 0..1, even with noise or ringing in it.
 static const float LARGEST_UNIT_VALUE = 2;
 
+enum { MEASURED_BYTES_PER_NS = 10 };
+
 const struct augd_error OUT_OF_MEMORY = {AUGD_NO_MEMORY, "the server ran out of memory"};
 static const char *const PART_NAMES[PART_COUNT] = {"image", "mask"};
 
@@ -21,6 +23,10 @@ bool sample_fail_with_partner(struct work_sample *sample, int32_t partner, const
     struct augd_error own;
     fail(&own, error->status, "it mixes with sample %d, which failed: %s", partner, error->message);
     return sample_fail(sample, &own, arena);
+}
+
+static bool is_measured(enum augd_type type) {
+    return type != AUGD_UINT8 && type != AUGD_UINT16;
 }
 
 static const struct augd_image *image_of(const struct augd_sample *sample, enum part part) {
@@ -53,11 +59,13 @@ static bool probe_part(const struct augd_request *request, int32_t index, enum p
         return decode_probe(&file, info, error) || blame(part, error);
     }
     const struct augd_tensor *tensor = &image->tensor;
-    *info = (struct image_info){.width = tensor->width,
-                                .height = tensor->height,
-                                .channels = tensor->channels,
-                                .type = tensor->type,
-                                .orientation = 1};
+    *info = (struct image_info){
+        .width = tensor->width,
+        .height = tensor->height,
+        .channels = tensor->channels,
+        .type = tensor->type,
+        .orientation = 1,
+        .cost_ns = is_measured(tensor->type) ? (int64_t)(tensor_bytes(tensor) / MEASURED_BYTES_PER_NS) : 0};
     return true;
 }
 
@@ -91,8 +99,7 @@ bool sample_measure(const struct work *work, int32_t index, struct tools *tools,
         struct value_range *labels = &ranges[PART_MASK][index];
         cpu_value_range(tools->cpu, &asked->mask.tensor, &labels->low, &labels->high);
     }
-    enum augd_type type = sample->info[PART_IMAGE].type;
-    if (type == AUGD_UINT8 || type == AUGD_UINT16)
+    if (!is_measured(sample->info[PART_IMAGE].type))
         return true;
     struct value_range *range = &ranges[PART_IMAGE][index];
     if (!cpu_value_range(tools->cpu, &asked->image.tensor, &range->low, &range->high))

@@ -41,6 +41,7 @@ START_TEST(any_mix_of_requests_finishes_within_the_limit) {
     unsigned seed = _i;
     struct ledger ledger;
     ledger_init(&ledger, LIMIT);
+    ledger.accounts = ACCOUNTS;
     struct account accounts[ACCOUNTS] = {0};
     // Regions that their clients never give back.
     for (int i = 0; i < _i % 3 * 20; i++)
@@ -76,6 +77,7 @@ END_TEST
 START_TEST(a_large_claim_keeps_its_turn_but_a_greedy_client_holds_up_no_one) {
     struct ledger ledger;
     ledger_init(&ledger, LIMIT);
+    ledger.accounts = ACCOUNTS;
     size_t large = ledger_largest(&ledger);
     struct account greedy = {0}, second = {0}, third = {0}, fourth = {0};
     struct pretend_request again = {{&greedy, POOL_INPUT, large, move_on, &again, false, {0}}, {0}, 0};
@@ -95,6 +97,19 @@ START_TEST(a_large_claim_keeps_its_turn_but_a_greedy_client_holds_up_no_one) {
     ledger_withdraw(&ledger, &again.claim);
     ledger_release(&ledger, &greedy, POOL_INPUT, large);
     ck_assert_int_eq(again.next, 0);
+}
+END_TEST
+
+START_TEST(small_claims_pass_while_others_sit_on_a_whole_pool) {
+    struct ledger ledger;
+    ledger_init(&ledger, LIMIT);
+    ledger.accounts = 2;
+    struct account stalled = {0}, small = {0};
+    ledger_charge(&ledger, &stalled, POOL_INPUT, LIMIT);
+    int taken = 0;
+    while (ledger_take(&ledger, &small, POOL_INPUT, LIMIT / 1024))
+        taken++;
+    ck_assert_int_eq(taken, 4);
 }
 END_TEST
 
@@ -149,6 +164,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, any_mix_of_requests_finishes_within_the_limit, 0, 150);
     tcase_add_test(tests, a_large_claim_keeps_its_turn_but_a_greedy_client_holds_up_no_one);
     tcase_add_test(tests, time_is_split_by_user_and_then_by_process_whatever_a_turn_costs);
+    tcase_add_test(tests, small_claims_pass_while_others_sit_on_a_whole_pool);
     tcase_add_test(tests, a_long_pause_earns_little);
     suite_add_tcase(suite, tests);
     return suite;
