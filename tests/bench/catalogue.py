@@ -10,11 +10,13 @@ from race import BATCH_SIZE, fastest_peer, race, through_loader
 from timing import number, print_table, times
 from workloads import CLIP_FRAMES, MOVING_OPS, OP_TARGETS, op_step
 
-# Outputs of a megapixel or so come in smaller batches, as they do in training.
+# Larger outputs come in smaller batches, as they do in training: about 50 MB at most.
 OP_BATCH_SIZES = {32: BATCH_SIZE, 224: BATCH_SIZE, 1024: 4}
 PRESET_BATCH_SIZES = {
-    "large_scale_jitter": 4,
-    **dict.fromkeys(["segmentation", "ssd", "yolo", "yolo_eval"], 16),
+    **dict.fromkeys(["simclr_views", "moco"], 32),
+    **dict.fromkeys(["dino", "segmentation"], 16),
+    **dict.fromkeys(["yolo", "yolo_eval"], 8),
+    **dict.fromkeys(["ssd", "large_scale_jitter"], 4),
 }
 
 
@@ -25,8 +27,10 @@ def preset_timer(server, samples, preset):
 
 def preset_row(bench, preset):
     samples = bench.photos.for_preset(preset)
+    # A clip is one photo repeated, for the peer too.
+    frames = [sample for sample in samples for _ in range(CLIP_FRAMES if preset == "video" else 1)]
     best = fastest_peer(
-        PRESET_PEERS[preset](), samples, PRESET_BATCH_SIZES.get(preset, BATCH_SIZE), bench.quick.trial
+        PRESET_PEERS[preset](), frames, PRESET_BATCH_SIZES.get(preset, BATCH_SIZE), bench.quick.trial
     )
     ours = [preset_timer(server, samples, preset) for server in (bench.server(), bench.server(cpu="avx2"))]
     rate, avx2, peer = race([*ours, best.timer], bench.quick)
