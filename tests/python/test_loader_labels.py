@@ -5,6 +5,7 @@ import pytest
 import torch
 from PIL import Image
 from torch.utils.data import default_collate
+from torchvision import tv_tensors
 
 import augd
 import augd.torch
@@ -47,6 +48,18 @@ def test_a_label_that_is_a_mask_follows_the_image(first_batch, mask):
     assert masks.shape == (8, 32, 40) and (masks.numpy() == MASK[:, ::-1]).all()
     _, labels = first_batch([(image, {"mask": mask, "id": 3}) for image in SHADES], FLIP)
     assert torch.equal(labels["mask"], masks) and labels["id"].tolist() == [3] * 8
+
+
+def test_a_mask_as_torchvision_reads_it_is_semantic(first_batch):
+    mask = tv_tensors.Mask(Image.fromarray(MASK))
+    _, masks = first_batch([(SHADES[0], mask)] * 2, [{"op": "pad", "padding": 1, "mask_fill": 255}])
+    np.testing.assert_array_equal(masks, [[np.pad(MASK, 1, constant_values=255)]] * 2)
+
+
+def test_class_names_follow_boxes(first_batch):
+    target = {"boxes": [[1, 1, 2, 2], [2, 2, 12, 12]], "labels": ["ant", "bee"]}
+    _, (got,) = first_batch([(SHADES[0], target)], [{"op": "sanitize_bounding_boxes", "min_size": 3}])
+    assert got["labels"] == ["bee"]
 
 
 def test_a_float_map_is_refused_rather_than_left_unmoved(first_batch):

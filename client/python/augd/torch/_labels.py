@@ -51,21 +51,35 @@ def targets_in(label: Any) -> dict[str | None, str]:
     return targets
 
 
+def _is_one_plane(key: str | None, target: Any) -> bool:
+    """torchvision reads a semantic mask as 1 x H x W. Under "masks" that shape is one instance."""
+    return key in (None, "mask") and getattr(target, "ndim", 0) == 3 and len(target) == 1
+
+
 def target_keywords(labels: Sequence[Any]) -> dict[str, list[Any]]:
     """The keywords of augment() for a column of labels. Any label may lack any target."""
     keywords: dict[str, list[Any]] = {}
     for index, label in enumerate(labels):
         for key, keyword in targets_in(label).items():
-            keywords.setdefault(keyword, [None] * len(labels))[index] = label if key is None else label[key]
+            target = label if key is None else label[key]
+            if keyword == "masks" and _is_one_plane(key, target):
+                target = target[0]
+            keywords.setdefault(keyword, [None] * len(labels))[index] = target
     return keywords
 
 
-def _follow(labels: Sequence[Any], key: str, own: int, kept: Array, sources: Array | None) -> torch.Tensor:
+def _like(key: str | None, given: Any, values: Array) -> torch.Tensor:
+    return as_tensor(values[None] if values.ndim == 2 and _is_one_plane(key, given) else values)
+
+
+def _follow(labels: Sequence[Any], key: str, own: int, kept: Array, sources: Array | None) -> Any:
     """The entries under `key` of the instances that are left, from whichever samples they came."""
     if sources is None or not len(kept):
-        return torch.as_tensor(as_array(labels[own][key])[kept])
-    tables = {source: as_array(labels[source][key]) for source in set(sources.tolist())}
-    return torch.as_tensor(np.array([tables[source][at] for source, at in zip(sources.tolist(), kept)]))
+        entries = as_array(labels[own][key])[kept]
+    else:
+        tables = {source: as_array(labels[source][key]) for source in set(sources.tolist())}
+        entries = np.array([tables[source][at] for source, at in zip(sources.tolist(), kept)])
+    return as_tensor(entries) if entries.dtype.kind in "biuf" else entries.tolist()
 
 
 def moved(
@@ -78,13 +92,13 @@ def moved(
         label, kept, sources = labels[own], entries.get("kept"), entries.get("kept_from")
         if not isinstance(label, Mapping):
             keyword = targets_in(label).get(None)
-            results.append(as_tensor(entries[keyword]) if keyword else label)
+            results.append(_like(None, label, entries[keyword]) if keyword else label)
             continue
         result = dict(label)
         for source in {own} if sources is None else {own, *sources.tolist()}:
             for key, keyword in targets_in(labels[source]).items():
                 if entries.get(keyword) is not None:
-                    result[key] = as_tensor(entries[keyword])
+                    result[key] = _like(key, labels[source][key], entries[keyword])
             for key in per_instance if kept is not None else ():
                 if key in labels[source]:
                     result[key] = _follow(labels, key, own, kept, sources)  # type: ignore[arg-type]
