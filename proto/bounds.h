@@ -11,7 +11,7 @@ enum {
     LIMIT_INSTANCE_MASKS = 4096,  // of one sample
     LIMIT_LABEL = (1 << 24) - 1,  // in a mask, of either sign; engines hold labels as floats
     LIMIT_JOINED_SAMPLES = 64,    // whose targets mixing brings into one output
-    LIMIT_RECIPE_BYTES = 1 << 20, // of JSON text
+    LIMIT_RECIPE_BYTES = 1 << 20, // of JSON text or msgpack
     LIMIT_STEPS = 1024,           // in a recipe or a drawn one, nested steps included
     LIMIT_NESTING = 6,            // of steps, and of choices
     LIMIT_VIEWS = 64,

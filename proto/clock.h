@@ -3,6 +3,8 @@
 #include <stdint.h>
 #include <time.h>
 
+#define NS_PER_MS INT64_C(1000000)
+
 static inline int64_t read_clock(clockid_t clock) {
     struct timespec now;
     clock_gettime(clock, &now);

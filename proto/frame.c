@@ -64,6 +64,15 @@ static bool skip_value(const uint8_t **at, const uint8_t *end, uint64_t *childre
     return true;
 }
 
+bool frame_has_more_values(const uint8_t *body, size_t size, size_t most) {
+    const uint8_t *at = body;
+    uint64_t total = 1, children;
+    for (uint64_t seen = 0; size > most && seen < total && skip_value(&at, body + size, &children); seen++)
+        if ((total += children) > most)
+            return true;
+    return false;
+}
+
 bool frame_scan(const uint8_t *body, size_t size, size_t *values, struct augd_error *error) {
     const uint8_t *at = body, *end = body + size;
     uint64_t left[LIMIT_FRAME_DEPTH] = {1}, total = 1;

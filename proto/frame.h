@@ -14,6 +14,9 @@ bool frame_size(const uint8_t header[FRAME_HEADER_BYTES], size_t *size, struct a
 // Checks, without allocating, that `body` is exactly one value of bounded depth and count.
 bool frame_scan(const uint8_t *body, size_t size, size_t *values, struct augd_error *error);
 
+// Whether frame_scan() would count more than `most` values. Its time is in proportion to `most` at worst.
+bool frame_has_more_values(const uint8_t *body, size_t size, size_t most);
+
 // Collects whole frames to be written. Zeroed is empty. Large arrays are borrowed, not copied: they must stay
 // as they are until the pieces have been written. Once `failure` is set, the contents are useless.
 struct packer {

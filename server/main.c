@@ -24,7 +24,10 @@ enum {
     STALL_MS = 30000,
     HANDSHAKE_MS = 5000,
     IDLE_MEMORY_MS = 10000, // longer than a slow training step
-    OWN_DESCRIPTORS = 192,  // loops, listeners, drivers, and regions on their way out
+    OWN_DESCRIPTORS = 256,  // loops, listeners, scrapers, drivers, and regions on their way out
+    CONNECTIONS_PER_HANDSHAKE = 4,
+    // Half of the mappings that Linux allows a process by default. Past those, malloc fails for everyone.
+    MOST_REGIONS = 32768,
 };
 
 enum { SIGNALS, PARENT, EVENT_COUNT };
@@ -50,12 +53,12 @@ static int connection_limit(void) {
     getrlimit(RLIMIT_NOFILE, &files);
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
-    if (files.rlim_cur >= LIMIT_CONNECTIONS + OWN_DESCRIPTORS)
+    rlim_t left = files.rlim_cur / 2 > OWN_DESCRIPTORS ? files.rlim_cur - OWN_DESCRIPTORS : files.rlim_cur / 2;
+    rlim_t limit = left / (CONNECTIONS_PER_HANDSHAKE + 1) * CONNECTIONS_PER_HANDSHAKE;
+    if (limit >= LIMIT_CONNECTIONS)
         return LIMIT_CONNECTIONS;
-    int limit = (int)files.rlim_cur > 2 * OWN_DESCRIPTORS ? (int)files.rlim_cur - OWN_DESCRIPTORS
-                                                          : (int)files.rlim_cur / 2;
-    log_line("the limit on open files leaves room for %d connections", limit);
-    return limit;
+    log_line("the limit on open files leaves room for %d connections", (int)limit);
+    return (int)limit;
 }
 
 static void report_ready(const struct net *net, int parent_fd) {
@@ -87,7 +90,7 @@ static void drain(struct net *net, struct pollfd events[EVENT_COUNT]) {
         return;
     sd_notify(0, "STOPPING=1");
     net_drain(net);
-    int64_t deadline = clock_ns() + DRAIN_MS * (int64_t)1000000;
+    int64_t deadline = clock_ns() + DRAIN_MS * NS_PER_MS;
     while (net_connections(net) && clock_ns() < deadline && poll(events, EVENT_COUNT, DRAIN_POLL_MS) <= 0)
         continue;
 }
@@ -100,12 +103,17 @@ static bool serve(const struct options *options, struct augd_error *error) {
     };
     if (events[SIGNALS].fd < 0)
         return fail(error, AUGD_UNAVAILABLE, "cannot watch for signals: %s", strerror(errno));
+    if (private) // the service is its parent, which must not be reported ready or stopping
+        unsetenv("NOTIFY_SOCKET");
+    int connections = connection_limit();
     struct net_config config = {
         .listen = {.addresses = options->listen, .count = options->listen_count, .private = private},
         .key_file = options->key_file,
         .metrics = options->metrics,
         .sched = options->sched,
-        .limits = {.connections = connection_limit(),
+        .limits = {.connections = connections,
+.handshakes = connections / CONNECTIONS_PER_HANDSHAKE,
+.regions = MOST_REGIONS,
                    .stall_ms = STALL_MS,
                    .handshake_ms = HANDSHAKE_MS,
                    .idle_memory_ms = IDLE_MEMORY_MS},

@@ -10,7 +10,6 @@
 #include "server/net/reader.h"
 
 enum {
-    NS_PER_MS = 1000000,
     TICK_MS = 100,            // only while something has a deadline, so an idle daemon never wakes
     LEAST_PROGRESS = 1 << 20, // or a whole frame; a slower trickle must not hold memory for ever
     FINISHING_STALL_MS = 1000,
@@ -96,10 +95,20 @@ static void fail_handshake(struct connection *connection, const char *reason) {
     disconnect(connection);
 }
 
+static void start_serving(struct connection *connection) {
+    struct augd_error error;
+    if (hub_promote(connection->hub, &connection->seat, &error)) {
+        connection->state = SERVING;
+    } else {
+        session_refuse(&connection->session, 0, &error);
+        finish(connection);
+    }
+}
+
 static void shake_hands(struct connection *connection) {
     struct augd_error error;
     switch (transport_handshake(&connection->transport)) {
-    case HANDSHAKE_DONE: connection->state = SERVING; break;
+    case HANDSHAKE_DONE: start_serving(connection); break;
     case HANDSHAKE_WAITING: break;
     case HANDSHAKE_ABANDONED: disconnect(connection); break;
     case HANDSHAKE_FAILED: fail_handshake(connection, "its TLS handshake failed; is it the same key?"); break;
@@ -203,7 +212,7 @@ static void on_poll(uv_poll_t *poll, int status, int events) {
 static bool has_stalled(struct stall *stall, bool waiting, uint64_t progress, int64_t now, int limit_ms) {
     if (!waiting || !stall->since_ns || progress - stall->progress >= LEAST_PROGRESS)
         *stall = (struct stall){progress, waiting ? now : 0};
-    return waiting && now - stall->since_ns > (int64_t)limit_ms * NS_PER_MS;
+    return waiting && now - stall->since_ns > limit_ms * NS_PER_MS;
 }
 
 // Returns what the peer is failing to do, or NULL.
@@ -223,8 +232,8 @@ static const char *find_stall(struct connection *connection, int64_t now) {
 
 static bool retire_idle_regions(struct connection *connection, int64_t now) {
     const struct hub *hub = connection->hub;
-    int64_t life = (int64_t)hub->limits.idle_memory_ms * NS_PER_MS,
-            short_life = (int64_t)SHORTAGE_IDLE_MS * NS_PER_MS;
+    int64_t life = hub->limits.idle_memory_ms * NS_PER_MS,
+            short_life = SHORTAGE_IDLE_MS * NS_PER_MS;
     if (now - hub->region_shortage_ns < short_life && short_life < life)
         life = short_life;
     return regions_retire(&connection->session.regions, connection->tick.loop, now - life);
@@ -236,7 +245,7 @@ static void on_tick(uv_timer_t *tick) {
     int64_t now = clock_ns();
     const char *stall;
     if (connection->state == HANDSHAKING) {
-        if (now - connection->opened_ns > (int64_t)connection->hub->limits.handshake_ms * NS_PER_MS)
+        if (now - connection->opened_ns > connection->hub->limits.handshake_ms * NS_PER_MS)
             fail_handshake(connection, "its TLS handshake took too long");
     } else if ((stall = find_stall(connection, now))) {
         connection->hub->stalled++;
@@ -245,6 +254,7 @@ static void on_tick(uv_timer_t *tick) {
     } else if (!retire_idle_regions(connection, now) && connection->state == SERVING &&
                !connection->sending.since_ns && !connection->receiving.since_ns) {
         uv_timer_stop(tick);
+        return; // advancing could leave half a frame, with nothing to watch it
     }
     advance(connection, 0);
 }
@@ -284,11 +294,13 @@ void connection_open(struct hub *hub, struct lane *lane, int socket, bool tcp) {
         connection->hub = hub;
         connection->seat = (struct seat){.identity = transport_peer(&connection->transport),
                                          .lane = lane,
-                                         .attention = {.run = attend, .context = connection}};
+                                         .attention = {.run = attend, .context = connection},
+ .handshaking = connection->transport.tls != NULL};
         struct augd_error error;
         if (hub_enter(hub, &connection->seat, &error))
             return;
-        if (error.status == AUGD_OVER_LIMIT)
+        // Plain text would look like a wrong key to a TLS client, while a hang-up makes it try again.
+        if (error.status == AUGD_OVER_LIMIT && !connection->transport.tls)
             turn_away(socket, &error);
     }
     transport_close(&connection->transport);

@@ -58,30 +58,45 @@ void hub_set_phase(struct hub *hub, enum phase phase) {
     pthread_mutex_unlock(&hub->lock);
 }
 
-static bool has_room(const struct hub *hub, const char *user, struct augd_error *error) {
+static bool has_room(const struct hub *hub, const char *user, bool handshaking, struct augd_error *error) {
     if (hub->phase != PHASE_SERVING)
         return fail(error, AUGD_UNAVAILABLE, "the server is stopping");
-    if (hub->seat_count >= hub->limits.connections)
-        return fail(error, AUGD_OVER_LIMIT, "the server is at its limit of %d connections", hub->seat_count);
-    int own = 0;
-    for (const struct seat *seat = LIST_FIRST(&hub->seats); seat; seat = LIST_NEXT(seat, link))
-        own += strcmp(seat->identity.user, user) == 0;
-    if (own >= hub->limits.connections / 2)
-        return fail(error, AUGD_OVER_LIMIT, "one user or address is limited to %d connections", own);
+    int all = 0, own = 0, limit = handshaking ? hub->limits.handshakes : hub->limits.connections;
+    for (const struct seat *seat = LIST_FIRST(&hub->seats); seat; seat = LIST_NEXT(seat, link)) {
+        all += seat->handshaking == handshaking;
+        own += seat->handshaking == handshaking && strcmp(seat->identity.user, user) == 0;
+    }
+    if (all >= limit)
+        return fail(error, AUGD_OVER_LIMIT, "the server is at its limit of %d connections", limit);
+    if (own >= limit / 2)
+        return fail(error, AUGD_OVER_LIMIT, "one user or address is limited to %d connections", limit / 2);
     return true;
+}
+
+// With the lock.
+static bool judge(struct hub *hub, const struct seat *seat, bool handshaking, struct augd_error *error) {
+    bool room = has_room(hub, seat->identity.user, handshaking, error);
+    hub->accepted += room && !handshaking;
+    hub->refused += !room;
+    return room;
 }
 
 bool hub_enter(struct hub *hub, struct seat *seat, struct augd_error *error) {
     pthread_mutex_lock(&hub->lock);
-    bool room = has_room(hub, seat->identity.user, error);
+    bool room = judge(hub, seat, seat->handshaking, error);
     if (room) {
         LIST_INSERT_HEAD(&hub->seats, seat, link);
         hub->seat_count++;
-        hub->accepted++;
         lane_post(seat->lane, &seat->attention);
-    } else {
-        hub->refused++;
     }
+    pthread_mutex_unlock(&hub->lock);
+    return room;
+}
+
+bool hub_promote(struct hub *hub, struct seat *seat, struct augd_error *error) {
+    pthread_mutex_lock(&hub->lock);
+    bool room = judge(hub, seat, false, error);
+    seat->handshaking = !room;
     pthread_mutex_unlock(&hub->lock);
     return room;
 }

@@ -9,6 +9,8 @@
 
 struct net_limits {
     int connections;    // one user or address may have half of them
+    int handshakes;     // likewise, and counted apart, so that peers without the key keep no client out
+    int regions;        // of all clients together
     int stall_ms;       // for a peer that neither reads its replies nor finishes its frame
     int handshake_ms;   // for TLS
     int idle_memory_ms; // before an unused region is given back
@@ -21,6 +23,7 @@ struct seat {
     struct identity identity;
     struct lane *lane;
     struct task attention;
+    bool handshaking;
     LIST_ENTRY(seat) link;
 };
 
@@ -32,6 +35,7 @@ struct hub {
     int lane_count;
     char *ops_json, *presets_json;
     _Atomic enum phase phase;
+    atomic_int regions;
     _Atomic int64_t region_shortage_ns; // when a client last went without a region
 
     _Atomic int64_t accepted, refused, stalled, handshakes_failed, regions_created;
@@ -51,6 +55,8 @@ void hub_set_phase(struct hub *hub, enum phase phase);
 
 // Fails past the limits on connections, and unless the hub is serving. Otherwise posts the seat's task.
 bool hub_enter(struct hub *hub, struct seat *seat, struct augd_error *error);
+// Counts a seat that was handshaking as a connection. Past the limits it fails, and stays as it was.
+bool hub_promote(struct hub *hub, struct seat *seat, struct augd_error *error);
 void hub_leave(struct hub *hub, struct seat *seat);
 int hub_connections(struct hub *hub);
 

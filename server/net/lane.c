@@ -1,5 +1,6 @@
 #include "server/net/lane.h"
 
+#include "proto/clock.h"
 #include "proto/error.h"
 
 static void unqueue(struct lane *lane, struct task *task) {
@@ -90,8 +91,5 @@ bool lane_responsive(struct lane *lane) {
 
 int64_t lane_cpu_ns(const struct lane *lane) {
     clockid_t clock;
-    struct timespec used = {0};
-    if (pthread_getcpuclockid(lane->thread, &clock) == 0)
-        clock_gettime(clock, &used);
-    return (int64_t)used.tv_sec * 1000000000 + used.tv_nsec;
+    return pthread_getcpuclockid(lane->thread, &clock) == 0 ? read_clock(clock) : 0;
 }

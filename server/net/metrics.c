@@ -7,7 +7,11 @@
 #include "proto/error.h"
 #include "server/net/listeners.h"
 
-enum { MOST_SCRAPERS = 64, SCRAPER_TIMEOUT_S = 10 };
+enum {
+    MOST_SCRAPERS = 64,
+    MOST_SCRAPERS_OF_AN_ADDRESS = 16, // so that one machine cannot fail a proxy's health check
+    SCRAPER_TIMEOUT_S = 10,
+};
 
 struct metrics {
     struct MHD_Daemon *daemon;
@@ -97,8 +101,16 @@ static void print_heading(FILE *out, const struct metric *metric) {
             ends_with(metric->name, "_total") ? "counter" : "gauge");
 }
 
-static void print_value(FILE *out, const struct metric *metric, const json_t *object) {
+// A figure that is missing gets no line, where a zero would mislead.
+static void print_series(FILE *out, const struct metric *metric, const json_t *object, const char *const *labels) {
     const json_t *value = json_object_get(object, metric->key);
+    if (!value)
+        return;
+    fprintf(out, "augd_%s%s", metric->name, *labels ? "{" : "");
+    for (; *labels; labels++) {
+        print_label(out, *labels, json_object_get(object, *labels));
+        fputc(labels[1] ? ',' : '}', out);
+    }
     double number = json_is_true(value) ? 1 : json_number_value(value);
     fprintf(out, " %.16g\n", ends_with(metric->key, "_ns") ? number / 1e9 : number);
 }
@@ -107,28 +119,15 @@ static void print_each(FILE *out, const struct metric *metrics, const json_t *ob
                        const char *const *labels) {
     for (const struct metric *metric = metrics; metric->key; metric++) {
         print_heading(out, metric);
-        for (size_t i = 0; i < json_array_size(objects); i++) {
-            const json_t *object = json_array_get(objects, i);
-            fprintf(out, "augd_%s{", metric->name);
-            for (const char *const *label = labels; *label; label++) {
-                const json_t *value = json_object_get(object, *label);
-                if (value) {
-                    print_label(out, *label, value);
-                } else { // two cards of one model have the same name
-                    fprintf(out, "%s=\"%zu\"", *label, i);
-                }
-                fputc(label[1] ? ',' : '}', out);
-            }
-            print_value(out, metric, object);
-        }
+        for (size_t i = 0; i < json_array_size(objects); i++)
+            print_series(out, metric, json_array_get(objects, i), labels);
     }
 }
 
 void metrics_print(FILE *out, const json_t *stats) {
     for (const struct metric *metric = SERVER_METRICS; metric->key; metric++) {
         print_heading(out, metric);
-        fprintf(out, "augd_%s", metric->name);
-        print_value(out, metric, stats);
+        print_series(out, metric, stats, (const char *[]){NULL});
     }
     print_each(out, DEVICE_METRICS, json_object_get(stats, "devices"),
                (const char *[]){"index", "name", NULL});
@@ -195,7 +194,7 @@ struct metrics *metrics_start(struct hub *hub, const char *host_and_port, struct
         metrics->daemon = MHD_start_daemon(
             MHD_USE_EPOLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL, on_request, hub,
             MHD_OPTION_LISTEN_SOCKET, listener.socket, MHD_OPTION_CONNECTION_LIMIT, (unsigned)MOST_SCRAPERS,
-            MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)SCRAPER_TIMEOUT_S, MHD_OPTION_END);
+            MHD_OPTION_PER_IP_CONNECTION_LIMIT, (unsigned)MOST_SCRAPERS_OF_AN_ADDRESS, MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)SCRAPER_TIMEOUT_S, MHD_OPTION_END);
         if (metrics->daemon)
             return metrics;
         fail(error, AUGD_UNAVAILABLE, "cannot serve metrics on %s", host_and_port);

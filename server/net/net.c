@@ -14,6 +14,7 @@
 
 enum {
     WORKERS_PER_LANE = 8, // what one loop can feed through TLS
+    MOST_LANES_OF_A_KIND = 8, // more than any network card fills; each takes four descriptors
     ACCEPTS_PER_TURN = 16,
     ACCEPT_RETRY_MS = 50,
 };
@@ -112,7 +113,8 @@ static bool start(struct net *net, const struct net_config *config, struct augd_
         return fail(error, AUGD_NO_MEMORY, "out of memory");
     struct sched_config sched = config->sched;
     sched.hooks = SESSION_HOOKS;
-    if (!hub_start(hub, &sched, 2 * (1 + (sched.threads - 1) / WORKERS_PER_LANE), error))
+    int lanes = 1 + (sched.threads - 1) / WORKERS_PER_LANE;
+    if (!hub_start(hub, &sched, 2 * (lanes < MOST_LANES_OF_A_KIND ? lanes : MOST_LANES_OF_A_KIND), error))
         return false;
     if (config->metrics && !(net->metrics = metrics_start(hub, config->metrics, error)))
         return false;

@@ -61,6 +61,7 @@ uint64_t outbox_post(struct outbox *outbox, struct message *message) {
     pthread_mutex_lock(&outbox->lock);
     STAILQ_INSERT_TAIL(&outbox->queue, message, link);
     outbox->state.bytes_held += message_bytes(message);
+    outbox->state.descriptors += message->descriptor >= 0;
     uint64_t number = ++outbox->state.posted;
     pthread_mutex_unlock(&outbox->lock);
     return number;
@@ -107,6 +108,7 @@ static bool advance(struct message *message, size_t *written) {
 
 static void finish_first(struct outbox *outbox, struct message_queue *finished) {
     struct message *message = STAILQ_FIRST(&outbox->queue);
+    outbox->state.descriptors -= message->descriptor >= 0;
     STAILQ_REMOVE_HEAD(&outbox->queue, link);
     STAILQ_INSERT_TAIL(finished, message, link);
     outbox->state.bytes_held -= message_bytes(message);
@@ -127,6 +129,7 @@ static ssize_t write_once(struct outbox *outbox, struct message_queue *finished)
         size_t written = (size_t)result;
         outbox->state.bytes_sent += written;
         outbox->hub->bytes_sent += result;
+        outbox->state.descriptors -= descriptor >= 0;
         close_descriptor(first);
         while (!STAILQ_EMPTY(&outbox->queue) && advance(STAILQ_FIRST(&outbox->queue), &written))
             finish_first(outbox, finished);

@@ -13,6 +13,7 @@ struct outbox_state {
     uint64_t posted, finished; // messages; one that was dropped counts as finished
     uint64_t bytes_sent;
     size_t bytes_held; // not counting borrowed pixels
+    int descriptors;   // in the messages held
     bool blocked;      // until the lane finds the socket writable
     bool broken;       // nothing more will be written
 };

@@ -4,6 +4,7 @@
 #include <msgpack.h>
 #include <string.h>
 
+#include "proto/bounds.h"
 #include "proto/error.h"
 
 static json_t *refuse(struct augd_error *error, const char *what) {
@@ -76,6 +77,10 @@ static json_t *convert(const msgpack_object *value, struct augd_error *error) {
 }
 
 json_t *packed_recipe_to_json(const char *bytes, size_t size, struct augd_error *error) {
+    if (size > LIMIT_RECIPE_BYTES) {
+        fail(error, AUGD_OVER_LIMIT, "the recipe has %zu bytes; the limit is %d", size, LIMIT_RECIPE_BYTES);
+        return NULL;
+    }
     // What stands unless a more exact reason replaces it.
     fail(error, AUGD_NO_MEMORY, "the server has no memory for the recipe");
     msgpack_unpacked unpacked;

@@ -9,6 +9,7 @@ enum {
     BYTES_PER_TURN = 1 << 20,
     UNRESERVED_FRAME_BYTES = 64, // so that cancel and stats get through when memory is full
     MOST_UNSENT_BYTES = 4 << 20, // of replies, beyond which a client may not ask for more
+    MOST_UNSENT_DESCRIPTORS = 4, // likewise, since all clients draw on one table
 };
 
 static bool looks_like_tls(const uint8_t *header) {
@@ -77,8 +78,9 @@ static ssize_t read_more(struct reader *reader, struct session *session, bool *r
 }
 
 static bool is_backed_up(struct session *session) {
-    return session->open_calls >= LIMIT_OPEN_CALLS ||
-           outbox_state(&session->outbox).bytes_held > MOST_UNSENT_BYTES;
+    struct outbox_state outbox = outbox_state(&session->outbox);
+    return session->open_calls >= LIMIT_OPEN_CALLS || outbox.bytes_held > MOST_UNSENT_BYTES ||
+           outbox.descriptors > MOST_UNSENT_DESCRIPTORS;
 }
 
 static enum reading refuse(struct session *session, const struct augd_error *error) {
@@ -91,6 +93,10 @@ enum reading reader_run(struct reader *reader, struct session *session, bool rea
     uint64_t last_frame = reader->frames_read + FRAMES_PER_TURN,
              last_byte = reader->bytes_read + BYTES_PER_TURN;
     while (reader->frames_read < last_frame) {
+        if (session->refused)
+            return READING_REFUSED;
+        if (session->unpacking)
+            return READING_PAUSED;
         if (reader->stage == AT_HEADER && reader->end - reader->start >= FRAME_HEADER_BYTES) {
             if (is_backed_up(session))
                 return READING_PAUSED;
@@ -106,8 +112,7 @@ enum reading reader_run(struct reader *reader, struct session *session, bool rea
         if (reader->stage == AT_BODY && body_is_complete(reader)) {
             reader->stage = AT_HEADER;
             reader->frames_read++;
-            if (!session_receive(session, reader->frame))
-                return READING_REFUSED;
+            session_receive(session, reader->frame);
             continue;
         }
         if (reader->bytes_read >= last_byte)

@@ -28,6 +28,26 @@ static struct region *find(struct regions *regions, uint32_t id) {
     return NULL;
 }
 
+static bool reserve(const struct outbox *outbox, size_t size) {
+    struct hub *hub = outbox->hub;
+    if (++hub->regions <= hub->limits.regions && sched_reserve_shared(outbox->client, size))
+        return true;
+    hub->regions--;
+    return false;
+}
+
+static void unreserve(const struct outbox *outbox, size_t size) {
+    outbox->hub->regions--;
+    sched_release(outbox->client, POOL_SHARED, size);
+}
+
+static size_t bytes_held(const struct regions *regions) {
+    size_t bytes = 0;
+    for (const struct region *region = regions->slots; region < regions->slots + LIMIT_REGIONS; region++)
+        bytes += region->mapping.capacity;
+    return bytes;
+}
+
 // Mappings taken out of their slots, to be unmapped once the lock is free.
 struct removed {
     struct buffer mappings[LIMIT_REGIONS];
@@ -44,7 +64,7 @@ static void unlock_and_discard(struct regions *regions, uv_loop_t *loop, const s
     pthread_mutex_unlock(&regions->lock);
     for (int i = 0; i < removed->count; i++) {
         mapping_discard(loop, removed->mappings[i], erase);
-        sched_release(regions->outbox->client, POOL_SHARED, removed->mappings[i].capacity);
+        unreserve(regions->outbox, removed->mappings[i].capacity);
     }
 }
 
@@ -110,12 +130,14 @@ static region_set try_to_add(struct regions *regions, struct region *region, uin
         slot++;
     if (slot == regions->slots + LIMIT_REGIONS || regions->last_id == UINT32_MAX) {
         fail(error, AUGD_OVER_LIMIT, "a client is limited to %d shared regions", LIMIT_REGIONS);
-    } else if (!sched_reserve_shared(outbox->client, size)) {
-        outbox->hub->region_shortage_ns = clock_ns();
+    } else if (!reserve(outbox, size)) {
+        // Other clients' idle regions are of no help to one that has used up its own quota.
+        if (bytes_held(regions) + size <= sched_largest(outbox->hub->sched))
+            outbox->hub->region_shortage_ns = clock_ns();
         fail(error, AUGD_OVER_LIMIT, "%zu more bytes are over the limit on shared memory", size);
     } else if ((file = create_sealed(&region->mapping)) < 0) {
         fail(error, AUGD_NO_MEMORY, "the server cannot make shared memory: %s", strerror(errno));
-        sched_release(outbox->client, POOL_SHARED, size);
+        unreserve(outbox, size);
     } else {
         region->id = ++regions->last_id;
         *slot = *region;

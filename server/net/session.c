@@ -5,6 +5,9 @@
 #include "proto/error.h"
 #include "server/net/packed_recipe.h"
 
+// About 2,000 samples, or a millisecond. A frame at the limit would hold up the lane for a hundred.
+enum { MOST_VALUES_ON_LANE = 1 << 15 };
+
 // A call that the scheduler answers.
 struct job {
     struct session *session;
@@ -19,6 +22,14 @@ struct job {
     region_set regions;
     bool lent_region, failed;
     uint64_t last_message;
+};
+
+// A frame on its way to becoming a call.
+struct arrival {
+    uv_work_t work; // first, so that libuv's pointer is to the whole
+    struct job job;
+    bool good, cancelled;
+    struct augd_error error;
 };
 
 static uv_loop_t *loop_of(const struct session *session) {
@@ -67,10 +78,12 @@ static void on_answer(void *owner, const struct answer *answer) {
     if (message)
         job->last_message = outbox_post(&session->outbox, message);
     bool needs_lane = outbox_write_early(&session->outbox);
-    if (answer->last)
+    if (answer->last) {
+        call_free(&job->call); // here, since a large one takes milliseconds
         lane_post(session->seat->lane, &job->ended);
-    else if (needs_lane)
+    } else if (needs_lane) {
         attract_lane(session);
+    }
 }
 
 static bool on_find_region(void *owner, size_t size, struct output_memory *memory) {
@@ -120,7 +133,6 @@ static void on_ended(void *context) {
     struct session *session = job->session;
     LIST_REMOVE(job, running);
     TAILQ_INSERT_TAIL(&session->answered, job, answered);
-    call_free(&job->call);
     session_discard(session, job->frame);
     session->seat->attention.run(session->seat->attention.context);
 }
@@ -143,6 +155,8 @@ static void cancel(struct session *session, uint64_t id) {
 }
 
 void session_cancel_all(struct session *session) {
+    if (session->unpacking)
+        session->unpacking->cancelled = true;
     for (struct job *job = LIST_FIRST(&session->running); job; job = LIST_NEXT(job, running))
         sched_cancel(job->order);
 }
@@ -243,23 +257,59 @@ static bool is_order(enum call_kind call, enum order_kind *order) {
     return call == CALL_AUGMENT || call == CALL_EXPLAIN || call == CALL_PEAK_ANGLES;
 }
 
-bool session_receive(struct session *session, struct frame frame) {
-    struct job parsed = {.session = session, .frame = frame};
-    struct region_map map = {.locate = locate, .context = &(struct locator){.job = &parsed}};
-    struct augd_error error;
-    bool good = call_unpack(&parsed.call, frame.buffer.bytes, frame.size, &map, &error);
+// From any thread.
+static void unpack(struct arrival *arrival) {
+    struct job *job = &arrival->job;
+    struct region_map map = {.locate = locate, .context = &(struct locator){.job = job}};
+    arrival->good = call_unpack(&job->call, job->frame.buffer.bytes, job->frame.size, &map, &arrival->error);
+}
+
+static void dispatch(struct arrival *arrival) {
+    struct job *job = &arrival->job;
+    struct session *session = job->session;
+    bool good = arrival->good;
     if (good) {
         enum order_kind kind;
-        if (!is_order(parsed.call.kind, &kind))
-            good = answer_at_once(session, &parsed.call, &error);
-        else if ((good = submit(&parsed, kind, &error)))
-            return true;
-        call_free(&parsed.call);
+        if (!is_order(job->call.kind, &kind))
+            good = answer_at_once(session, &job->call, &arrival->error);
+        else if ((good = submit(job, kind, &arrival->error)))
+            return;
+        call_free(&job->call);
     }
     if (!good)
-        session_refuse(session, parsed.call.id, &error);
-    if (parsed.regions)
-        regions_unuse(&session->regions, loop_of(session), parsed.regions);
-    session_discard(session, frame);
-    return good || parsed.call.id != 0;
+        session_refuse(session, job->call.id, &arrival->error);
+    if (job->regions)
+        regions_unuse(&session->regions, loop_of(session), job->regions);
+    session_discard(session, job->frame);
+    session->refused = !good && job->call.id == 0;
+}
+
+static void unpack_aside(uv_work_t *work) {
+    unpack((struct arrival *)work);
+}
+
+static void on_unpacked(uv_work_t *work, int status) {
+    (void)status;
+    struct arrival *arrival = (struct arrival *)work;
+    struct session *session = arrival->job.session;
+    session->unpacking = NULL;
+    session->open_calls--;
+    dispatch(arrival);
+    if (arrival->cancelled)
+        session_cancel_all(session);
+    free(arrival);
+    attract_lane(session);
+}
+
+void session_receive(struct session *session, struct frame frame) {
+    struct arrival arrival = {.job = {.session = session, .frame = frame}};
+    if (frame_has_more_values(frame.buffer.bytes, frame.size, MOST_VALUES_ON_LANE) &&
+        (session->unpacking = malloc(sizeof arrival))) {
+        *session->unpacking = arrival;
+        session->open_calls++;
+        uv_queue_work(loop_of(session), &session->unpacking->work, unpack_aside, on_unpacked);
+        return;
+    }
+    unpack(&arrival);
+    dispatch(&arrival);
 }

@@ -18,10 +18,12 @@ struct session {
     struct regions regions;
     atomic_bool admitted; // the bytes that sched_admit() put off have been reserved
     bool takes_regions;
+    struct arrival *unpacking; // a frame that another thread has; the next must wait for it
+    bool refused; // the connection must end once its replies are out
 
     LIST_HEAD(, job) running;
     TAILQ_HEAD(, job) answered; // their pixels may still be waiting in the outbox
-    int open_calls;             // in both lists
+    int open_calls;             // in both lists, and the one unpacking
 };
 
 extern const struct sched_hooks SESSION_HOOKS;
@@ -30,8 +32,8 @@ bool session_open(struct session *session, struct hub *hub, struct seat *seat, s
 // Once no call is open and the outbox is empty.
 void session_close(struct session *session);
 
-// Takes the frame. After false, the connection must end once its replies are out.
-bool session_receive(struct session *session, struct frame frame);
+// Takes the frame.
+void session_receive(struct session *session, struct frame frame);
 void session_discard(struct session *session, struct frame frame);
 // Posts an error; for call 0 it concerns the whole connection.
 void session_refuse(struct session *session, uint64_t call, const struct augd_error *error);

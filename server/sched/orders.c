@@ -6,7 +6,6 @@
 #include "server/sched/state.h"
 
 enum {
-    NS_PER_MS = 1000000,
     SLOW_TO_FREE = 1 << 20, // unmapping more would hold up the event loop
 };
 

@@ -12,7 +12,7 @@
 #include "server/net/net.h"
 #include "tests/support/suite.h"
 
-enum { PATIENCE_MS = 200, SIDE = 1024 };
+enum { PATIENCE_MS = 200, SIDE = 1024, REGIONS = 3 };
 
 static struct net *start(const char *address, const char *key_file) {
     signal(SIGPIPE, SIG_IGN);
@@ -21,6 +21,8 @@ static struct net *start(const char *address, const char *key_file) {
         .key_file = key_file,
         .sched = {.engine = ENGINE_CPU, .threads = 1, .memory = 256 << 20},
         .limits = {.connections = 8,
+.handshakes = 4,
+.regions = REGIONS,
                    .stall_ms = PATIENCE_MS,
                    .handshake_ms = PATIENCE_MS,
                    .idle_memory_ms = PATIENCE_MS},
@@ -119,14 +121,49 @@ START_TEST(retiring_idle_regions_spares_results_that_are_held) {
 }
 END_TEST
 
+static bool can_share(augd_client *client) {
+    struct augd_error error;
+    augd_result *result = submit_large(client);
+    check_large(result);
+    char *text = augd_stats(client, &error);
+    json_t *stats = json_loads(text, 0, NULL);
+    const json_t *clients = json_object_get(stats, "clients");
+    const json_t *newest = json_array_get(clients, json_array_size(clients) - 1);
+    bool shared = json_integer_value(json_object_get(newest, "memory_shared")) > 0;
+    json_decref(stats);
+    free(text);
+    augd_free(result);
+    return shared;
+}
+
+START_TEST(past_the_servers_regions_pixels_take_the_socket) {
+    struct net *net = start(NULL, NULL);
+    struct augd_error error;
+    struct augd_options options = {.address = net_address(net, 0)};
+    augd_client *holder = augd_connect(&options, &error), *other = augd_connect(&options, &error);
+    augd_result *held[REGIONS];
+    for (int i = 0; i < REGIONS; i++)
+        check_large(held[i] = submit_large(holder));
+    ck_assert(!can_share(other));
+    for (int i = 0; i < REGIONS; i++)
+        augd_free(held[i]);
+    augd_close(holder);
+    await_connections(net, 1);
+    ck_assert(can_share(other));
+    augd_close(other);
+    net_stop(net);
+}
+END_TEST
+
 START_TEST(a_users_name_stays_inside_its_label) {
-    json_t *stats = json_pack("{s:[{s:i,s:s,s:i}]}", "clients", "id", 1, "user", "a\"} 1\nb\\", "pid", 2);
+    json_t *stats = json_pack("{s:[{s:i,s:s,s:i,s:i}]}", "clients", "id", 1, "user", "a\"} 1\nb\\", "pid", 2, "queued", 3);
     char *text;
     size_t size;
     FILE *out = open_memstream(&text, &size);
     metrics_print(out, stats);
     fclose(out);
-    ck_assert_ptr_nonnull(strstr(text, "{id=\"1\",user=\"a\\\"} 1\\nb\\\\\",pid=\"2\"} 0\n"));
+    ck_assert_ptr_nonnull(strstr(text, "{id=\"1\",user=\"a\\\"} 1\\nb\\\\\",pid=\"2\"} 3\n"));
+    ck_assert_ptr_null(strstr(text, "} 0\n"));
     free(text);
     json_decref(stats);
 }
@@ -139,6 +176,7 @@ Suite *test_suite(void) {
     tcase_add_test(cases, half_a_handshake_is_dropped);
     tcase_add_test(cases, a_reader_that_stalls_is_dropped_and_resends_later);
     tcase_add_test(cases, retiring_idle_regions_spares_results_that_are_held);
+    tcase_add_test(cases, past_the_servers_regions_pixels_take_the_socket);
     tcase_add_test(cases, a_users_name_stays_inside_its_label);
     suite_add_tcase(suite, cases);
     return suite;

@@ -4,18 +4,16 @@ import os
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
-
-ROOT = Path(__file__).parents[2]
+from programs import BUILD, ROOT
 
 
 @pytest.fixture(scope="module")
 def bundle(tmp_path_factory):
     folder = tmp_path_factory.mktemp("bundle")
     subprocess.run(
-        ["deploy/bundle.sh", os.environ.get("AUGD_BUILD", "build"), folder / "made"], cwd=ROOT, check=True
+        ["deploy/bundle.sh", BUILD, folder / "made"], cwd=ROOT, check=True
     )
     return (folder / "made").rename(folder / "moved here")
 

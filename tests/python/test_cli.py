@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from programs import AUGCTL, BUILD
 
 import augd
 
-BUILD = Path(os.environ.get("AUGD_BUILD", "build")).resolve()
 PIXELS = np.random.default_rng(0).integers(0, 256, (40, 60, 3), np.uint8)
 FLIP = '[{"op": "horizontal_flip"}]'
 
@@ -27,7 +27,7 @@ def photos(tmp_path, monkeypatch, server):
 
 
 def augctl(*words, status=0, **options):
-    done = subprocess.run([BUILD / "bin/augctl", *words], capture_output=True, text=True, **options)
+    done = subprocess.run([AUGCTL, *words], capture_output=True, text=True, **options)
     assert done.returncode == status, done.stderr
     return done.stdout if status == 0 else done.stdout + done.stderr
 
@@ -105,7 +105,7 @@ def test_a_batch_too_large_for_the_server_goes_in_parts():
 def test_a_terminal_gets_a_progress_bar():
     reader, writer = pty.openpty()
     recipe = '[{"op": "resize", "size": 1200}, {"op": "gaussian_noise"}]'
-    words = [BUILD / "bin/augctl", "run", "-r", recipe, "-n", "500", "--batch", "1", "photos", "-o", "out"]
+    words = [AUGCTL, "run", "-r", recipe, "-n", "500", "--batch", "1", "photos", "-o", "out"]
     with subprocess.Popen(words, stderr=writer) as process:
         os.close(writer)
         shown = os.read(reader, 1000)

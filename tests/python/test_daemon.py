@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from programs import AUGD, answers, eventually, free_ports, running
+from programs import AUGCTL, AUGD, answers, eventually, free_ports, output_of, running
 from test_protocol import Connection
 
 import augd
@@ -30,6 +30,11 @@ def refusal(*arguments, **options):
 
 def descriptors(pid):
     return len(os.listdir(f"/proc/{pid}/fd"))
+
+
+def processor_ns(pid):
+    fields = Path(f"/proc/{pid}/stat").read_text().split()
+    return (int(fields[13]) + int(fields[14])) * 1e9 / os.sysconf("SC_CLK_TCK")
 
 
 def wake_ups(pid):
@@ -98,10 +103,13 @@ def test_metrics_count_and_health_answers():
         client.augment(IMAGES, "cifar")
         assert fetch(port, "/health") == (200, "ok\n")
         assert fetch(port, "/other")[0] == 404
-        lines = [line for line in fetch(port, "/metrics")[1].splitlines() if not line.startswith("#")]
+        text = fetch(port, "/metrics")[1]
+    lines = [line for line in text.splitlines() if not line.startswith("#")]
     assert all(re.fullmatch(r'augd_\w+(\{(\w+="([^"\\]|\\.)*",?)+\})? [-+.\de]+', line) for line in lines)
     values = {re.match(r"\w+", line)[0]: float(line.split()[-1]) for line in lines}
     assert values["augd_samples_vulkan_total"] == values["augd_client_samples_vulkan_total"] == len(IMAGES)
+    assert set(values) == set(re.findall(r"# TYPE (\w+)", text)), "a series has lost its statistic"
+    assert '=""' not in text
     assert values["augd_device_up"] == values["augd_connections"] == 1
 
 
@@ -146,20 +154,85 @@ def test_regions_cannot_be_resized_or_named_by_another_client(server):
     assert [reply(owner, 0), reply(other, 0), reply(owner, 2**64 - 4)] == ["results", "error", "error"]
 
 
-def test_connections_at_and_past_the_limit(tmp_path):
-    """256 open files leave room for 128 connections, and one user may have half."""
-    path = tmp_path / "socket"
+@pytest.fixture
+def cramped(tmp_path):
+    """256 open files leave room for 100 connections and 25 handshakes. One user may have half of each."""
+    path, key, (port,) = tmp_path / "socket", tmp_path / "key", free_ports(1)
+    output_of(AUGCTL, "keygen", key)
+    flags = "--listen", f"unix:{path}", "--listen", f"tcp:127.0.0.1:{port}", "--key-file", key
     limit = lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))  # noqa: E731
-    with running(AUGD, "--engine", "cpu", "--listen", f"unix:{path}", preexec_fn=limit):
+    with running(AUGD, "--engine", "cpu", "--threads", "512", *flags, preexec_fn=limit):
         eventually(lambda: answers(path))
-        clients = [augd.connect(f"unix:{path}")]
-        eventually(lambda: clients[0].stats()["connections"] == 1)
-        clients += [augd.connect(f"unix:{path}") for _ in range(63)]
-        with pytest.raises(augd.Error, match="limit"):
-            augd.connect(f"unix:{path}")
-        clients.pop().close()
-        eventually(lambda: clients[0].stats()["connections"] == 63)
-        assert len(augd.connect(f"unix:{path}").augment(IMAGES, "cifar").images) == len(IMAGES)
+        addresses = {"unix": f"unix:{path}", "tls": f"tcp:127.0.0.1:{port}"}
+        yield (lambda kind: augd.connect(addresses[kind], key_file=key)), port
+
+
+@pytest.mark.parametrize("kind", ["unix", "tls"])
+def test_connections_at_and_past_the_limit(cramped, kind):
+    connect, _ = cramped
+    clients = [connect(kind)]
+    eventually(lambda: clients[0].stats()["connections"] == 1)
+    clients += [connect(kind) for _ in range(49)]
+    with pytest.raises(augd.LimitError, match="limited to 50 connections"):
+        connect(kind)
+    clients.pop().close()
+    eventually(lambda: clients[0].stats()["connections"] == 49)
+    assert len(connect(kind).augment(IMAGES, "cifar").images) == len(IMAGES)
+
+
+def test_peers_without_the_key_keep_no_client_out(cramped):
+    connect, port = cramped
+    watcher = connect("unix")
+    with contextlib.ExitStack() as stack:
+        for source in ["127.0.0.2", "127.0.0.3"] * 50:
+            stack.enter_context(socket.create_connection(("127.0.0.1", port), source_address=(source, 0)))
+        eventually(lambda: watcher.stats()["connections_refused"] > 0)
+        for kind in "unix", "tls":
+            assert len(connect(kind).augment(IMAGES, "cifar").images) == len(IMAGES)
+
+
+def test_a_client_that_never_reads_ties_up_few_descriptors():
+    with augd.serve("--engine", "cpu") as server:
+        greedy = Connection(server.address, shared=True)
+        before = descriptors(server.pid)
+        greedy.socket.settimeout(0.5)
+        with contextlib.suppress(TimeoutError):
+            for region in range(1, 20_000):
+                greedy.send(type="region", id=region, size=1)
+                greedy.send(type="release", drop=[region])
+        assert descriptors(server.pid) < before + 10
+
+
+def test_frames_of_many_values_do_not_hold_up_the_loop():
+    count = 5000
+    samples = [{"image": {"shape": [1, 1, 1], "data": bytes([i % 256])}} for i in range(count)]
+    call = {"samples": samples, "seeds": [0] * count, "dtype": "uint8"}
+    with augd.serve("--engine", "cpu") as server:
+        connection, watcher = Connection(server.address), augd.connect(server.address)
+        pixels = [each["views"][0]["image"]["data"] for each in connection.augment(**call, recipe=[])]
+        assert pixels == [sample["image"]["data"] for sample in samples]
+
+        before, spent = watcher.stats()["loop_ns"], processor_ns(server.pid)
+        for _ in range(5):
+            reply = connection.call(type="augment", id=1, **call, recipe=[None] * 4_000_000)
+            assert reply["status"] == "over_limit"
+        assert watcher.stats()["loop_ns"] - before < (processor_ns(server.pid) - spent) / 3
+
+        assert "id" not in connection.call(type="stats", seeds=[0] * 100_000)
+        with pytest.raises(EOFError):
+            connection.receive()
+        Connection(server.address).send(type="augment", id=1, **call, recipe=[None] * 4_000_000)
+        eventually(lambda: (stats := watcher.stats())["connections"] == 1 and stats["memory"] < 10_000)
+
+
+def test_a_private_daemon_does_not_speak_for_its_parents_service(tmp_path, monkeypatch):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+        manager.bind(str(tmp_path / "notify"))
+        monkeypatch.setenv("NOTIFY_SOCKET", str(tmp_path / "notify"))
+        with augd.serve("--engine", "cpu"):
+            pass
+        with pytest.raises(BlockingIOError):
+            manager.recv(99, socket.MSG_DONTWAIT)
 
 
 def test_a_connection_waits_while_descriptors_run_out():

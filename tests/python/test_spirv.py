@@ -1,15 +1,13 @@
 """The embedded shaders use only instructions that give the same bits on every GPU."""
 
-import os
 import re
 import struct
 import subprocess
-from pathlib import Path
 
 import pytest
+from programs import BUILD, ROOT
 
-ROOT = Path(__file__).parents[2]
-GENERATED = Path(os.environ.get("AUGD_BUILD", ROOT / "build")) / "generated" / "spirv"
+GENERATED = BUILD / "generated" / "spirv"
 SHADERS = sorted(path.stem for path in (ROOT / "shaders").glob("*.comp"))
 
 ROUNDING = {"OpFAdd", "OpFSub", "OpFMul", "OpVectorTimesScalar"}
