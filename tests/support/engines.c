@@ -1,6 +1,7 @@
 #include "tests/support/engines.h"
 
 #include <check.h>
+#include <dlfcn.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -26,6 +27,9 @@ static FILE *layer_output;
 static int saved_stdout;
 
 void validation_begin(void) {
+    // Kept loaded, so that the suppressions can still name it at exit.
+    ck_assert_msg(dlopen("libVkLayer_khronos_validation.so", RTLD_LAZY),
+                  "the validation layer is not installed");
     setenv("VK_INSTANCE_LAYERS", "VK_LAYER_KHRONOS_validation", 1);
     setenv("VK_LAYER_SETTINGS_PATH", "tests/support/vk_layer_settings.txt", 1);
     layer_output = tmpfile();

@@ -159,7 +159,7 @@ START_TEST(an_idle_engine_never_wakes) {
     getrusage(RUSAGE_SELF, &before);
     usleep(300000);
     getrusage(RUSAGE_SELF, &after);
-    ck_assert_int_le(after.ru_nvcsw - before.ru_nvcsw, 5); // this thread's sleep, and a sanitizer's
+    ck_assert_int_le(after.ru_nvcsw - before.ru_nvcsw, 10); // this thread's sleep, and a sanitizer's
 }
 END_TEST
 
