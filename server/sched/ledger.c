@@ -5,6 +5,9 @@
 // that comes to a tenth more than the limit.
 static const size_t CEILING_SIXTIETHS[POOL_COUNT] = {20, 32, 36, 48, 60};
 
+// Small claims go before a waiting one, so that it seldom delays them, but not for ever.
+enum { MOST_PASSES = 1000 };
+
 static size_t ceiling(const struct ledger *ledger, int pool) {
     return ledger->limit / 60 * CEILING_SIXTIETHS[pool];
 }
@@ -40,8 +43,12 @@ bool ledger_has_its_fill(const struct ledger *ledger, const struct account *acco
 static bool has_room(const struct ledger *ledger, enum pool pool, size_t bytes) {
     const size_t *used = ledger->total.used;
     size_t sum = used[pool] + bytes;
-    for (int earlier = 0; earlier < (int)pool; earlier++)
+    for (int earlier = 0; earlier < (int)pool; earlier++) {
         sum += used[earlier];
+        // A pool borrows no room from one that is short of it.
+        if (ledger->short_of[earlier] && sum < used[pool] + bytes + ceiling(ledger, earlier))
+            sum = used[pool] + bytes + ceiling(ledger, earlier);
+    }
     // Earlier pools may be waiting for this one, so when it is all but empty it does not wait for them.
     if (pool != POOL_SHARED && used[pool] <= trifle(ledger) && sum > ceiling(ledger, pool))
         sum = ceiling(ledger, pool);
@@ -61,9 +68,11 @@ bool ledger_take(struct ledger *ledger, struct account *account, enum pool pool,
     if (pool == POOL_SHARED ? account->used[pool] + bytes > ledger_largest(ledger)
                             : ledger_has_its_fill(ledger, account, pool))
         return false;
-    bool must_queue = ledger->short_of[pool] && bytes > trifle(ledger);
+    bool must_queue =
+        ledger->short_of[pool] && (bytes > trifle(ledger) || ledger->passes[pool] >= MOST_PASSES);
     if (!is_due(ledger, account, pool, bytes) && (must_queue || !has_room(ledger, pool, bytes)))
         return false;
+    ledger->passes[pool] += ledger->short_of[pool] && !must_queue;
     ledger_charge(ledger, account, pool, bytes);
     return true;
 }
@@ -95,6 +104,8 @@ static void grant_pool(struct ledger *ledger, enum pool pool) {
             ledger->short_of[pool] = true;
             continue;
         }
+        if (!ledger->short_of[pool])
+            ledger->passes[pool] = 0;
         stop_waiting(ledger, claim);
         ledger_charge(ledger, claim->account, pool, claim->bytes);
         claim->granted(claim->owner);

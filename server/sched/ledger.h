@@ -31,6 +31,7 @@ struct ledger {
     struct account total;
     TAILQ_HEAD(, claim) waiting[POOL_COUNT];
     bool short_of[POOL_COUNT]; // a claim is waiting for other accounts to release
+    int passes[POOL_COUNT];    // how often small ones have gone before it
 };
 
 void ledger_init(struct ledger *ledger, size_t limit);

@@ -11,12 +11,23 @@ enum {
     LARGEST_DRAW_FRACTION = 16,
 };
 
+// Charged until the true time is known, or one client's slow draws would take each worker that came free.
+enum { ADVANCE_NS = 1000000 };
+
 // Makes the order this worker's alone.
 static void hold(struct worker *worker, struct order *order) {
     order->stage = STAGE_DRAWING;
     order->holders++;
+    share_charge(&order->client->share, ADVANCE_NS);
     client_refresh(order->client);
     worker_leave(worker);
+}
+
+static int64_t return_to(struct worker *worker, struct order *order) {
+    int64_t taken_ns = worker_return(worker);
+    share_charge(&order->client->share, -ADVANCE_NS);
+    client_count(order->client, &(struct tally){.busy_ns = taken_ns});
+    return taken_ns;
 }
 
 static void start_running(struct worker *worker, struct order *order) {
@@ -92,9 +103,8 @@ void order_draw(struct worker *worker, struct order *order) {
     } else if (drawn) {
         placed = find_region(sched, work);
     }
-    int64_t taken_ns = worker_return(worker);
+    int64_t taken_ns = return_to(worker, order);
     sched->draw_ns += taken_ns;
-    client_count(order->client, &(struct tally){.busy_ns = taken_ns});
     count_graph(order);
     if (json) {
         order_end(worker, order, json);
@@ -131,7 +141,7 @@ void order_allocate(struct worker *worker, struct order *order) {
     work->memory = (struct output_memory){.base = order->own_output, .size = work->output_bytes};
     if (order->own_output && work->asked.kind == ORDER_AUGMENT)
         units_place(work);
-    worker_return(worker);
+    return_to(worker, order);
     if (order->own_output)
         start_running(worker, order);
     else

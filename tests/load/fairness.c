@@ -59,7 +59,7 @@ static void run_client(int habit) {
     struct augd_error error;
     for (int slot = 0;; slot = (slot + 1) % own->in_flight) {
         if (results[slot]) {
-            while (habit == NEVER_READS)
+            if (habit == NEVER_READS)
                 pause();
             if (augd_wait(results[slot], -1, &error) != AUGD_FINISHED)
                 process_fail("wait", error.message);

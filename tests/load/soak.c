@@ -32,6 +32,7 @@ enum { RECIPE_COUNT = sizeof RECIPES / sizeof *RECIPES };
 static struct augd_sample samples[SAMPLES];
 static uint64_t seeds[SAMPLES];
 static augd_result *expected[RECIPE_COUNT];
+static char folder[] = "/tmp/augd-soak-XXXXXX";
 static struct daemon soaked;
 static struct { atomic_llong good, bad; } * checked;
 
@@ -141,7 +142,7 @@ static void start(void) {
         expected[recipe] = reference_result(&request);
     }
     checked = shared_memory(sizeof *checked);
-    char folder[] = "/tmp/augd-soak-XXXXXX", address[64];
+    char address[64];
     ck_assert_ptr_nonnull(mkdtemp(folder));
     snprintf(address, sizeof address, "unix:%s/socket", folder);
     soaked = DAEMON_START("--engine", setting("SOAK_ENGINE"), "--memory", "512M", "--cache", "16M",
@@ -152,7 +153,7 @@ START_TEST(soak) {
     int seconds = setting_number("SOAK_SECONDS"), clients = setting_number("SOAK_CLIENTS");
     start();
     // A driver's memory is the device's, and not part of --memory.
-    int64_t driver = strcmp(setting("SOAK_ENGINE"), "cpu") ? daemon_bytes(&soaked, "VmSize") : 0;
+    bool driver = strcmp(setting("SOAK_ENGINE"), "cpu") != 0;
     int kills = soak_for(seconds * 0.2, clients), early_descriptors = daemon_descriptors(&soaked);
     int64_t early = daemon_bytes(&soaked, "VmRSS");
     kills += soak_for(seconds * 0.8, clients);
@@ -171,6 +172,7 @@ START_TEST(soak) {
         ck_assert_int_le(late, early + CACHE);
     }
     daemon_stop(&soaked);
+    rmdir(folder);
 }
 END_TEST
 

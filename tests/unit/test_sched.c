@@ -100,6 +100,29 @@ START_TEST(a_large_claim_keeps_its_turn_but_a_greedy_client_holds_up_no_one) {
 }
 END_TEST
 
+START_TEST(a_stream_of_small_claims_does_not_starve_a_large_one) {
+    struct ledger ledger;
+    ledger_init(&ledger, LIMIT);
+    ledger.accounts = ACCOUNTS;
+    struct account regions = {0}, busy = {0}, other = {0};
+    size_t small = LIMIT / 150, held = 2;
+    ledger_charge(&ledger, &regions, POOL_SHARED, LIMIT / 3);
+    ledger_charge(&ledger, &busy, POOL_INPUT, held * small);
+    struct pretend_request large = {.claim = {.account = &other,
+                                              .pool = POOL_INPUT,
+                                              .bytes = ledger_largest(&ledger),
+                                              .granted = move_on,
+                                              .owner = &large}};
+    ck_assert(!ledger_claim(&ledger, &large.claim));
+    for (int turn = 0; turn < 100000 && held; turn++) {
+        held += ledger_take(&ledger, &busy, POOL_INPUT, small);
+        ledger_release(&ledger, &busy, POOL_INPUT, small);
+        held--;
+    }
+    ck_assert_int_eq(large.next, 1);
+}
+END_TEST
+
 START_TEST(small_claims_pass_while_others_sit_on_a_whole_pool) {
     struct ledger ledger;
     ledger_init(&ledger, LIMIT);
@@ -165,6 +188,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_large_claim_keeps_its_turn_but_a_greedy_client_holds_up_no_one);
     tcase_add_test(tests, time_is_split_by_user_and_then_by_process_whatever_a_turn_costs);
     tcase_add_test(tests, small_claims_pass_while_others_sit_on_a_whole_pool);
+    tcase_add_test(tests, a_stream_of_small_claims_does_not_starve_a_large_one);
     tcase_add_test(tests, a_long_pause_earns_little);
     suite_add_tcase(suite, tests);
     return suite;
