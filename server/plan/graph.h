@@ -100,5 +100,5 @@ node_ref graph_sanitize(struct graph *graph, node_ref in, const struct box_filte
 // Exchanges keypoints pairs[2i] and pairs[2i + 1] of every set; fails if the sets are too short.
 node_ref graph_swap_keypoints(struct graph *graph, node_ref in, const int32_t *pairs, int32_t pair_count);
 // The boxes as they stand at `node`, as count x (x1, y1, x2, y2) in the graph's arena; the count is 0 without
-// any. Takes time in proportion to the boxes and the steps so far.
-bool graph_boxes(struct graph *graph, node_ref node, const float **boxes, int32_t *count);
+// any. Takes time in proportion to the boxes and the steps so far: about that of moving `points` points.
+bool graph_boxes(struct graph *graph, node_ref node, const float **boxes, int32_t *count, int64_t *points);

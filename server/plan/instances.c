@@ -8,8 +8,8 @@
 
 enum {
     LONGEST_TRAIL = 1 << 16,
-    FIELD_STEPS = 3,           // each shrinks the error by the field's slope, which is about 0.2
-    MOST_FIELD_WORK = 1 << 27, // half a second
+    FIELD_STEPS = 3,     // each shrinks the error by the field's slope, which is about 0.2
+    MOST_WORK = 1 << 27, // half a second
 };
 #define NEAREST_DEPTH 1e-9 // where a box that crosses the horizon is cut
 
@@ -199,23 +199,22 @@ static bool swap_keypoints(struct group *group, node_ref node, struct augd_error
     return true;
 }
 
-static bool charge_field(struct follower *follower, const struct group *group, node_ref field) {
+static bool charge_motion(struct follower *follower, const struct group *group, node_ref field) {
     double points = 4.0 * group->box_count + group->keypoint_count;
-    double work = points ? points * FIELD_STEPS * field_work(field) : 0;
-    if (!(work <= (double)(MOST_FIELD_WORK - follower->field_work)))
-        return fail(
-            follower->error, AUGD_OVER_LIMIT,
-            "moving %.0f box corners and keypoints through so smooth an elastic field is over the limit: "
-            "use a smaller sigma",
-            points);
-    follower->field_work += (int64_t)work;
+    double work = points ? points * (POINT_WORK + (field ? FIELD_STEPS * field_work(field) : 0)) : 0;
+    if (!(work <= (double)(MOST_WORK - follower->work)))
+        return fail(follower->error, AUGD_OVER_LIMIT, "moving %.0f box corners and keypoints through %s",
+                    points,
+                    field ? "so smooth an elastic field is over the limit: use a smaller sigma"
+                          : "so many steps is over the limit: use fewer");
+    follower->work += (int64_t)work;
     return true;
 }
 
 static bool follow_motion(struct follower *follower, struct group *group, node_ref node) {
     struct motion motion = {inverse_of(node_matrix(node, follower->finished)),
                             node->kind == NODE_WARP ? node->other : NO_NODE};
-    if (motion.displacement && !charge_field(follower, group, motion.displacement))
+    if (!charge_motion(follower, group, motion.displacement))
         return false;
     const struct annotations *given = group->annotate->annotate.given;
     group->pinned |= node->kind == NODE_TURN && given->sample->mask_kind == AUGD_INSTANCE_MASKS &&

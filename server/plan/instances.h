@@ -27,12 +27,15 @@ struct group {
     bool pinned; // its masks were counted before an angle was known, so no more boxes may be dropped
 };
 
+// The work of moving a keypoint or a box's corner, where one noise value of an elastic field is 1.
+enum { POINT_WORK = 8 };
+
 struct follower {
     struct arena *arena;
     struct augd_error *error;
     const struct finished *finished; // NULL before the run, when a turn counts as none
     int32_t group_count;
-    int64_t field_work;
+    int64_t work;
 };
 
 // Whether a walk along every way to `node` is short enough.

@@ -6,25 +6,48 @@
 #include "server/plan/range.h"
 #include "shaders/warp.h"
 
-enum { BUCKETS = 32 };
+enum { FIRST_BUCKETS = 32 }; // enough for an ordinary unit
 
 struct walk {
     const struct unit *unit;
     struct arena *arena;
     struct survey *survey;
-    struct visit *buckets[BUCKETS];
+    struct visit **buckets;
+    uint32_t bucket_count, visit_count; // the first is a power of two
 };
 
+static struct visit **bucket_of(const struct walk *walk, node_ref node) {
+    return &walk->buckets[node->id & (walk->bucket_count - 1)];
+}
+
+static void file_visit(const struct walk *walk, struct visit *visit) {
+    struct visit **bucket = bucket_of(walk, visit->node);
+    visit->same_bucket = *bucket;
+    *bucket = visit;
+}
+
+static bool make_room(struct walk *walk) {
+    if (++walk->visit_count <= 2 * walk->bucket_count)
+        return true;
+    walk->bucket_count *= 4;
+    if (!(walk->buckets = arena_zeroed(walk->arena, walk->bucket_count, sizeof(struct visit *))))
+        return false;
+    for (struct visit *visit = walk->survey->first; visit; visit = visit->later)
+        file_visit(walk, visit);
+    return true;
+}
+
 static struct visit *visit_node(struct walk *walk, node_ref node) {
-    struct visit **bucket = &walk->buckets[node->id % BUCKETS];
-    for (struct visit *seen = *bucket; seen; seen = seen->same_bucket)
+    for (struct visit *seen = *bucket_of(walk, node); seen; seen = seen->same_bucket)
         if (seen->node == node)
             return seen;
 
-    struct visit *in = node->in ? visit_node(walk, node->in) : NULL;
-    struct visit *other = node->other ? visit_node(walk, node->other) : NULL;
+    struct visit *in = NULL, *other = NULL;
+    if ((node->in && !(in = visit_node(walk, node->in))) ||
+        (node->other && !(other = visit_node(walk, node->other))))
+        return NULL;
     struct visit *visit = arena_alloc(walk->arena, sizeof *visit);
-    if (!visit || (node->in && !in) || (node->other && !other))
+    if (!visit || !make_room(walk))
         return NULL;
     struct survey *survey = walk->survey;
     visit->node = node;
@@ -32,14 +55,14 @@ static struct visit *visit_node(struct walk *walk, node_ref node) {
     visit->other = other;
     visit->earlier = survey->last;
     visit->later = NULL;
-    visit->same_bucket = *bucket;
     visit->need = (struct rect){0};
     visit->pulled = 0;
     visit->piece_count = 0;
     range_find(visit, walk->unit);
+    file_visit(walk, visit);
 
     *(survey->last ? &survey->last->later : &survey->first) = visit;
-    return survey->last = *bucket = visit;
+    return survey->last = visit;
 }
 
 struct span {
@@ -176,7 +199,8 @@ bool survey_unit(const struct unit *unit, struct arena *arena, struct survey *su
     *survey = (struct survey){.roots = arena_alloc(arena, unit->root_count * sizeof *survey->roots)};
     if (!survey->roots)
         return false;
-    struct walk walk = {.unit = unit, .arena = arena, .survey = survey};
+    struct visit *buckets[FIRST_BUCKETS] = {0};
+    struct walk walk = {unit, arena, survey, buckets, .bucket_count = FIRST_BUCKETS};
     for (int32_t i = 0; i < unit->root_count; i++) {
         node_ref node = unit->roots[i].node;
         if (!(survey->roots[i] = visit_node(&walk, node)))

@@ -33,11 +33,13 @@ static bool gather_boxes(const struct follower *follower, const struct group *gr
     return true;
 }
 
-bool graph_boxes(struct graph *graph, node_ref node, const float **boxes, int32_t *count) {
+bool graph_boxes(struct graph *graph, node_ref node, const float **boxes, int32_t *count, int64_t *points) {
     struct follower follower = {.arena = graph->arena, .error = &graph->error};
     struct group *groups;
-    return node && trail_check(node, &graph->error) && instances_follow(&follower, node, &groups) &&
-           gather_boxes(&follower, groups, boxes, count);
+    if (!node || !trail_check(node, &graph->error) || !instances_follow(&follower, node, &groups))
+        return false;
+    *points = follower.work / POINT_WORK;
+    return gather_boxes(&follower, groups, boxes, count);
 }
 
 static bool gather_keypoints(const struct follower *follower, const struct group *groups,

@@ -36,7 +36,7 @@ static bool start(struct draw *draw, const struct draw_request *request) {
         put(draw, input->image);
         if (request->record && !(draw->record = draw->sample->drawn = json_array()))
             return draw_fail(draw, AUGD_NO_MEMORY, "out of memory for the drawn recipe");
-        if (input->region && !request->replay && !input->recipe->root.first[TRAIT_READS_REGION] &&
+        if (input->region && !input->replay && !input->recipe->root.first[TRAIT_READS_REGION] &&
             !crop_to_region(draw))
             return false;
     }
@@ -56,21 +56,23 @@ static bool run_view(struct draw *draw, int32_t view, const void *context) {
     const struct step *views = context, *root = &draw->input->recipe->root;
     struct argument counts = views->constants[0];
     int32_t entry = counts.count ? 0 : view;
-    while (counts.count && (view -= (int32_t)item(counts, entry)) >= 0)
+    for (int32_t rest = view; counts.count && (rest -= (int32_t)item(counts, entry)) >= 0;)
         entry++;
     bool done = run_step(draw, &views->children[entry]);
     for (const struct step *step = views + 1; done && step < root->children + root->child_count; step++)
         done = run_step(draw, step);
+    draw->sample->letterboxes[view] = draw->image.letterbox;
     return done;
 }
 
 static bool finish(struct draw *draw, const struct step *views) {
     int32_t count = views ? draw->input->recipe->views : 1;
     node_ref *roots = draw_alloc(draw, count * sizeof *roots);
-    if (!roots)
+    if (!roots || !(draw->sample->letterboxes = draw_alloc(draw, count * sizeof(const double *))))
         return false;
     struct canvas last = draw->image;
     roots[0] = last.node;
+    draw->sample->letterboxes[0] = last.letterbox;
     if (views && !(record_op(draw, &op_views, NULL, json_array_size(draw->record)) &&
                    run_branches(draw, count, run_view, views, roots)))
         return false;

@@ -18,7 +18,36 @@ const struct op *op_find(const char *name) {
     return NULL;
 }
 
+// What torchvision and Albumentations call things whose names here are not spelt alike.
+static const char *const foreign_names[][2] = {
+    {"compose", "sequence"},
+    {"random_apply", "sequence"},
+    {"random_choice", "one_of"},
+    {"grayscale_to_rgb", "rgb"},
+    {"to_gray", "random_grayscale"},
+    {"channel_shuffle", "random_channel_permutation"},
+    {"random_brightness_contrast", "color_jitter"},
+    {"hue_saturation_value", "adjust_hsv"},
+    {"random_gamma", "adjust_gamma"},
+    {"sharpen", "adjust_sharpness"},
+    {"shift_scale_rotate", "random_affine"},
+    {"coarse_dropout", "cutout"},
+    {"pad_if_needed", "pad_to"},
+    {"longest_max_size", "resize"},
+    {"smallest_max_size", "resize"},
+    {"to_tensor", NULL},
+    {"to_tensor_v2", NULL},
+    {"pil_to_tensor", NULL},
+    {"to_image", NULL},
+    {"to_dtype", NULL},
+    {"to_float", NULL},
+    {"convert_image_dtype", NULL},
+};
+
 const char *op_nearest(const char *name) {
+    for (size_t i = 0; i < sizeof foreign_names / sizeof *foreign_names; i++)
+        if (spelt_alike(name, foreign_names[i][0]))
+            return foreign_names[i][1];
     struct spelling spelling = {.typed = name};
     for (const struct family *const *family = families; *family; family++)
         for (const struct op *const *op = (*family)->ops; *op; op++)

@@ -25,7 +25,10 @@ const struct domain side_domain = {.kind = KIND_WHOLE, .low = 1, .high = LIMIT_S
 const struct domain position_domain = {.kind = KIND_WHOLE, .low = -FARTHEST, .high = FARTHEST};
 const struct domain angle_domain = {.low = -3600, .high = 3600};
 // In the order of FILTER_* and BORDER_*.
-const struct domain filter_domain = {.kind = KIND_WORD, .words = WORDS("nearest", "bilinear", "bicubic")};
+const struct domain filter_domain = {.kind = KIND_WORD,
+                                     .words = WORDS("nearest", "bilinear", "bicubic"),
+                                     .synonyms =
+                                         WORDS("nearest-exact", "nearest", "nearest_exact", "nearest")};
 const struct domain border_domain = {.kind = KIND_WORD,
                                      .words = WORDS("constant", "edge", "reflect", "symmetric")};
 const struct domain ratios_domain = {
@@ -36,4 +39,3 @@ const struct domain areas_domain = {.high = 1,
                                     .form = "[low, high]",
                                     .mend = "it is a share of the image's area"};
 const struct domain concentration_domain = {.low = 1e-3, .high = 1e3};
-const struct domain weights_domain = {.high = 1e9, .lengths = ANY_LENGTH, .form = "a list of numbers"};

@@ -13,7 +13,7 @@
 
 extern const struct domain flag_domain, unit_domain, level_domain, factor_domain, factors_domain, seed_domain,
     fill_domain, label_domain, size_domain, side_domain, position_domain, angle_domain, filter_domain,
-    border_domain, ratios_domain, areas_domain, concentration_domain, weights_domain;
+    border_domain, ratios_domain, areas_domain, concentration_domain;
 
 // clang-format off
 #define SIZE_PARAMETER {"size", &size_domain, REQUIRED, "Size of the result; one number means a square."}

@@ -11,6 +11,7 @@ struct canvas {
     bool in_range;          // it comes from integers and still lies in 0..1
     const int32_t *sources; // the other samples mixed into it
     int32_t source_count;
+    const double *letterbox; // as in struct drawn_sample
 };
 
 struct batch {

@@ -73,6 +73,7 @@ extern const struct family crop_family, resize_family, warp_family, colour_famil
     darknet_family, erase_family, policy_family, mix_family, box_family, nesting_family;
 
 const struct op *op_find(const char *name);
+// The op that an unknown name most likely means, or NULL if it names a conversion, which needs no step.
 const char *op_nearest(const char *name);
 int32_t op_parameter_count(const struct op *op);
 

@@ -62,13 +62,15 @@ static bool propose_window(struct draw *draw, const struct argument *in, struct 
 
 // Leaves `window` empty for no crop.
 static bool search_window(struct draw *draw, const struct argument *in, struct rect *window) {
-    enum {
-        ROUNDS = 50
-    }; // torchvision tries for ever; with its options one search in 2,000 could get this far
+    // torchvision tries for ever; with its options one search in 2,000 could get this far.
+    enum { ROUNDS = 50 };
     const float *boxes;
     int32_t count;
-    if (!graph_boxes(draw->graph, draw->image.node, &boxes, &count))
+    int64_t effort;
+    if (!graph_boxes(draw->graph, draw->image.node, &boxes, &count, &effort))
         return put(draw, NO_NODE);
+    if (!spend(draw, effort))
+        return false;
     for (int round = 0; round < ROUNDS && count; round++) {
         double least = item(in[SAMPLER_OPTIONS], random_below(&draw->random, in[SAMPLER_OPTIONS].count));
         if (least >= 1)

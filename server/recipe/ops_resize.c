@@ -180,10 +180,13 @@ static bool letterbox(struct draw *draw, const struct argument *in) {
         down %= (int32_t)stride.number;
     }
     int32_t left = across / 2, top = down / 2;
-    draw->sample->letterboxed = true;
-    draw->sample->letterbox[0] = (float)ratio;
-    draw->sample->letterbox[1] = (float)left;
-    draw->sample->letterbox[2] = (float)top;
+    double *figures = draw_alloc(draw, 3 * sizeof *figures);
+    if (!figures)
+        return false;
+    figures[0] = ratio;
+    figures[1] = left;
+    figures[2] = top;
+    draw->image.letterbox = figures;
     return put_window(draw, (struct rect){-left, -top, shape.width + across, shape.height + down}, in + 5);
 }
 

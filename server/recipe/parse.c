@@ -43,7 +43,8 @@ static bool check_keys(struct parser *parser, const json_t *json, const struct s
     json_t *value;
     json_object_foreach((json_t *)json, key, value) {
         struct spelling spelling = {.typed = key};
-        if (strcmp(key, "op") != 0 && spelling_find(&spelling, names) < 0)
+        // torchvision's `inplace` changes no result.
+        if (strcmp(key, "op") != 0 && strcmp(key, "inplace") != 0 && spelling_find(&spelling, names) < 0)
             return fail(parser->error, AUGD_BAD_RECIPE, "%s: unknown parameter \"%s\"; did you mean \"%s\"?",
                         step->label, printable(key).text, strncmp(key, "prob", 4) ? spelling.nearest : "p");
     }
@@ -128,16 +129,25 @@ static struct value certain(double chance) {
     return (struct value){.source = CONSTANT, .low = chance, .high = chance, .constant = number(chance)};
 }
 
+static bool refuse_op(const json_t *json, const char *name, const char *path, struct augd_error *error) {
+    const char *typed = name ? name : json_string_value(json),
+               *nearest = typed ? op_nearest(typed) : "resize";
+    if (!nearest)
+        return fail(error, AUGD_BAD_RECIPE,
+                    "step %s: \"%s\" needs no step, so remove it; the request's dtype and layout convert",
+                    path, printable(typed).text);
+    if (name)
+        return fail(error, AUGD_BAD_RECIPE, "step %s: unknown op \"%s\"; did you mean \"%s\"?", path,
+                    printable(name).text, nearest);
+    return fail(error, AUGD_BAD_RECIPE,
+                "step %s: a step is an object that names its op, as in {\"op\": \"%s\"}", path, nearest);
+}
+
 static bool parse_op(struct parser *parser, const json_t *json, struct place place, struct step *step) {
     const char *name = json_string_value(json_object_get(json, "op"));
-    if (!name)
-        return fail(parser->error, AUGD_BAD_RECIPE,
-                    "step %s: a step is an object that names its op, as in {\"op\": \"%s\"}", place.path,
-                    json_is_string(json) ? op_nearest(json_string_value(json)) : "resize");
-    const struct op *row = op_find(name);
+    const struct op *row = name ? op_find(name) : NULL;
     if (!row)
-        return fail(parser->error, AUGD_BAD_RECIPE, "step %s: unknown op \"%s\"; did you mean \"%s\"?",
-                    place.path, printable(name).text, op_nearest(name));
+        return refuse_op(json, name, place.path, parser->error);
     const struct op *op = row->same_as ? row->same_as : row;
     *step = (struct step){.op = op,
                           .chance = certain(row->chance ? row->chance : 1),

@@ -27,6 +27,7 @@ struct draw_input {
     const struct recipe *recipe; // the request's, or this sample's own for replay
     node_ref image;              // from graph_input(); NO_NODE for a sample that has already failed
     bool integer;                // whether its pixels are integers, and so lie in 0..1
+    bool replay;                 // the recipe is a drawn one, which already holds the crop to any region
     uint64_t seed;
     const float *region; // x1, y1, x2, y2, or NULL
 };
@@ -35,7 +36,6 @@ struct draw_request {
     const struct draw_input *inputs;
     int32_t count;
     int32_t frames; // consecutive samples that share the first one's draw; divides `count`; 0 means 1
-    bool replay;    // the recipes are drawn ones, which already hold the crop to any region
     bool record;
 };
 
@@ -54,8 +54,8 @@ struct drawn_sample {
     int32_t partner;
     float lambda;
 
-    bool letterboxed;
-    float letterbox[3]; // the ratio, then the padding on the left and on top
+    // One a view: NULL, or the last letterbox's ratio and then its padding on the left and on top.
+    const double **letterboxes;
 
     json_t *drawn; // with `record`, unless it failed; the caller releases it
 };

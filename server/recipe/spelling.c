@@ -1,6 +1,6 @@
 #include "server/recipe/spelling.h"
 
-#include <stdbool.h>
+#include <stdio.h>
 #include <string.h>
 
 enum { LONGEST_NAME = 40 }; // no valid name is longer, so the rest of a word cannot matter
@@ -10,6 +10,13 @@ struct printable printable(const char *text) {
     for (size_t i = 0; text[i] && i + 1 < sizeof safe.text; i++)
         safe.text[i] = text[i] >= ' ' && text[i] <= '~' ? text[i] : '?';
     return safe;
+}
+
+struct printable listed(const char *const *names) {
+    struct printable list = {{0}};
+    for (size_t end = 0; *names; names++, end = strlen(list.text))
+        snprintf(list.text + end, sizeof list.text - end, "%s%s", end ? ", " : "", *names);
+    return list;
 }
 
 // Drops case and separators, so that RandomResizedCrop finds random_resized_crop.
@@ -53,6 +60,12 @@ void spelling_offer(struct spelling *spelling, const char *name) {
         spelling->nearest = name;
         spelling->distance = distance;
     }
+}
+
+bool spelt_alike(const char *typed, const char *name) {
+    struct spelling spelling = {.typed = typed};
+    spelling_offer(&spelling, name);
+    return spelling.distance == 0;
 }
 
 int spelling_find(struct spelling *spelling, const char *const *names) {

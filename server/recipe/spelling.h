@@ -1,6 +1,7 @@
 // Users' words in error messages: safe to print, and matched to the nearest valid one.
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 struct printable {
@@ -8,6 +9,11 @@ struct printable {
 };
 // The start of `text`, with a question mark for each byte that is not printable ASCII.
 struct printable printable(const char *text);
+// A list of our own names that ends in NULL, with commas between them.
+struct printable listed(const char *const *names);
+
+// Whether two names differ only in case and separators.
+bool spelt_alike(const char *typed, const char *name);
 
 // Start with only `typed` set, offer each valid name, then read `nearest`.
 struct spelling {

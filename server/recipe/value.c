@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+const struct domain weights_domain = {.high = 1e9, .lengths = ANY_LENGTH, .form = "a list of numbers"};
+
 const char *domain_form(const struct domain *domain) {
     static const char *const forms[] = {
         [KIND_REAL] = "a number",       [KIND_WHOLE] = "a whole number", [KIND_ODD] = "an odd number",

@@ -50,12 +50,13 @@ enum kind {
 struct domain {
     enum kind kind;
     double low, high;
-    uint32_t lengths;         // 0 means BARE
-    int32_t columns;          // the list's entries are rows of this many numbers
-    bool rising;              // the list is of pairs, each a low and a high
-    const char *const *words; // ends in NULL; numeric kinds may have some too
-    const char *form;         // how to write it, where it is not a single value
-    const char *mend;         // the advice for a value out of range
+    uint32_t lengths;            // 0 means BARE
+    int32_t columns;             // the list's entries are rows of this many numbers
+    bool rising;                 // the list is of pairs, each a low and a high
+    const char *const *words;    // ends in NULL; numeric kinds may have some too
+    const char *const *synonyms; // pairs of another name and the word; ends in NULL
+    const char *form;            // how to write it, where it is not a single value
+    const char *mend;            // the advice for a value out of range
     // Turns KIND_TEXT into TEXT_NUMBERS numbers.
     bool (*read)(const char *text, double *numbers, struct augd_error *error);
 };
@@ -81,5 +82,7 @@ bool value_draw(const struct value *value, const struct domain *domain, struct r
 bool domain_check(const struct domain *domain, double value, struct augd_error *error);
 const char *domain_form(const struct domain *domain);
 json_t *argument_to_json(struct argument argument, const struct domain *domain);
+
+extern const struct domain weights_domain;
 // Whether there is a weight for each of `count` things, and not all are 0.
 bool weights_check(struct argument weights, int32_t count, struct augd_error *error);

@@ -62,10 +62,12 @@ static bool read_string(struct reader reader, const char *text, struct value *va
     if (!domain->words || reader.in_list)
         return refuse(reader, "must be %s, not the string \"%s\"", domain_form(domain), printable(text).text);
     struct spelling spelling = {.typed = text};
+    for (const char *const *pair = domain->synonyms; pair && *pair; pair += 2)
+        spelling.typed = strcmp(pair[0], text) ? spelling.typed : pair[1];
     int index = spelling_find(&spelling, domain->words);
     if (index < 0)
-        return refuse(reader, "cannot be \"%s\"; did you mean \"%s\"?", printable(text).text,
-                      spelling.nearest);
+        return refuse(reader, "cannot be \"%s\"; did you mean \"%s\"? It takes %s", printable(text).text,
+                      spelling.nearest, listed(domain->words).text);
     return set_constant(value, (struct argument){.number = index, .count = 1, .word = true});
 }
 
@@ -137,10 +139,9 @@ static bool read_choice(struct reader reader, const json_t *options, const json_
     if (!weights)
         return true;
 
-    static const struct domain domain = {.high = 1e9, .lengths = ANY_LENGTH, .form = "a list of numbers"};
     struct value parsed;
     struct augd_error cause;
-    if (!value_parse(weights, &domain, reader.arena, reader.values, &parsed, &cause))
+    if (!value_parse(weights, &weights_domain, reader.arena, reader.values, &parsed, &cause))
         return fail(reader.error, cause.status, "has weights that %s", cause.message);
     value->weights = parsed.constant.items;
     return weights_check(parsed.constant, (int32_t)count, &cause) ||
@@ -229,6 +230,8 @@ static bool read_value(struct reader reader, const json_t *json, struct value *v
         return read_string(reader, json_string_value(json), value);
     if (json_is_boolean(json) && kind == KIND_FLAG)
         return set_constant(value, number(json_is_true(json)));
+    if (kind == KIND_WORD)
+        return refuse(reader, "must be a name: %s", listed(reader.domain->words).text);
     if (!json_is_number(json) || kind > KIND_FLAG || !may_be_bare(reader))
         return wrong_form(reader);
     return check_number(reader, json_number_value(json)) &&

@@ -14,7 +14,7 @@ struct drawing {
     const struct recipe *shared; // the request's
     struct recipe **own;         // by sample
     size_t own_bytes;
-    bool replay;
+    bool has_own;
 };
 
 static bool is_shared(const struct request *request, int32_t index) {
@@ -29,7 +29,7 @@ static const struct recipe *recipe_of(struct drawing *drawing, int32_t index, co
             fail(error, AUGD_BAD_SAMPLE, "it has no drawn recipe, and the request has no recipe");
         return drawing->shared;
     }
-    drawing->replay = true;
+    drawing->has_own = true;
     struct recipe *recipe = drawing->own[index] = recipes_parse(recipes, &request->recipes[index], error);
     if (!recipe)
         return NULL;
@@ -61,6 +61,7 @@ static void add_sample(struct drawing *drawing, int32_t index, const struct reci
     struct augd_error error;
     *input =
         (struct draw_input){.recipe = recipe_of(drawing, index, recipes, &error),
+                            .replay = !is_shared(drawing->request, index),
                             .seed = asked->seeds[index],
                             .region = asked->samples[index].has_region ? asked->samples[index].region : NULL};
     if (!input->recipe || !sample_probe(asked, index, sample, &error)) {
@@ -72,7 +73,7 @@ static void add_sample(struct drawing *drawing, int32_t index, const struct reci
     input->image = add_input(drawing, index);
     if (!input->image)
         sample_fail(sample, graph_error(drawing->graph), &work->arena);
-    sample->clamps = recipe_clamps(input->recipe);
+    sample->clamps = recipe_clamps(input->recipe) || asked->type == AUGD_UINT8;
     work->mixes |= recipe_mixes(input->recipe);
     work->measures |= !input->integer || sample->info[PART_MASK].type == AUGD_INT32;
 }
@@ -138,7 +139,6 @@ static bool draw_samples(struct drawing *drawing, const struct recipes *recipes,
     struct draw_request request = {.inputs = drawing->inputs,
                                    .count = drawing->count,
                                    .frames = drawing->request->asked.frames,
-                                   .replay = drawing->replay,
                                    .record =
                                        drawing->request->asked.record || work->asked.kind == ORDER_EXPLAIN};
     if (!recipe_draw(&request, drawing->graph, &work->arena, work->drawn, error))
@@ -176,7 +176,7 @@ bool draw_request(struct work *work, struct tools *tools, size_t largest, struct
     }
     bool drawn = (!drawing.shared || recipe_check_output(drawing.shared, request->asked.type, error)) &&
                  allocate(&drawing, error) && draw_samples(&drawing, &tools->recipes, largest, error);
-    for (int32_t index = 0; drawing.replay && index < drawing.count; index++)
+    for (int32_t index = 0; drawing.has_own && index < drawing.count; index++)
         if (drawing.own[index])
             recipe_free(drawing.own[index]);
     if (parsed)

@@ -32,13 +32,6 @@ static bool describe_mix(const struct drawn_sample *drawn, struct arena *arena, 
     return true;
 }
 
-static bool describe_letterbox(const struct drawn_sample *drawn, struct arena *arena,
-                               struct augd_output *output) {
-    double letterbox[] = {drawn->letterbox[0], drawn->letterbox[1], drawn->letterbox[2]};
-    output->letterbox = arena_copy(arena, letterbox, sizeof letterbox);
-    return output->letterbox;
-}
-
 bool outcome_describe(const struct work *work, int32_t index, struct arena *arena,
                       struct augd_outcome *outcome) {
     const struct work_sample *sample = &work->samples[index];
@@ -52,9 +45,10 @@ bool outcome_describe(const struct work *work, int32_t index, struct arena *aren
     }
     *outcome = (struct augd_outcome){
         .index = index, .drawn = sample->record, .views = sample->views, .view_count = drawn->root_count};
-    for (int32_t view = 0; view < drawn->root_count; view++)
-        if ((work->mixes && !describe_mix(drawn, arena, &sample->views[view])) ||
-            (drawn->letterboxed && !describe_letterbox(drawn, arena, &sample->views[view])))
+    for (int32_t view = 0; view < drawn->root_count; view++) {
+        sample->views[view].letterbox = drawn->letterboxes[view];
+        if (work->mixes && !describe_mix(drawn, arena, &sample->views[view]))
             return false;
+    }
     return true;
 }

@@ -105,10 +105,10 @@ bool sample_measure(const struct work *work, int32_t index, struct tools *tools,
     if (!cpu_value_range(tools->cpu, &asked->image.tensor, &range->low, &range->high))
         return fail(error, AUGD_BAD_SAMPLE, "the image holds NaN or infinity");
     if (sample->clamps && range->high > LARGEST_UNIT_VALUE)
-        return fail(
-            error, AUGD_BAD_SAMPLE,
-            "the float image reaches %g, but the recipe clamps to 0..1: divide it by 255, or send uint8",
-            range->high);
+        return fail(error, AUGD_BAD_SAMPLE,
+                    "the float image reaches %g, but the recipe or uint8 output clamps to 0..1: divide it by "
+                    "255, or send uint8",
+                    range->high);
     return true;
 }
 

@@ -165,3 +165,31 @@ def test_a_mean_in_8_bit_units_is_refused_for_integer_pixels(client):
     with pytest.raises(augd.Error, match="step 1.*by 255"):
         run(client, flat(0), normalize)
     assert run(client, flat(255).astype(np.float32), normalize).max() == pytest.approx((255 - 103.5) / 58)
+
+
+def test_each_view_has_its_own_letterbox(client):
+    views = step(
+        "views", counts=[2, 1, 1], steps=[step("letterbox", size=32), step("letterbox", size=128), []]
+    )
+    result = client.augment([flat(255, 48, 64)], [views])
+    assert [view[0].tolist() for view in result.letterbox[:3]] == [[0.5, 0, 4], [0.5, 0, 4], [2, 0, 16]]
+    assert result.letterbox[3] is None
+
+
+def test_floats_in_8_bit_levels_are_not_saturated_to_white(client):
+    image = flat(100, 8, 8).astype(np.float32)
+    assert (client.augment([image], []).images == 100).all()
+    assert "divide it by 255" in client.augment([image], [], dtype="uint8", on_error="skip").errors[0]
+
+
+def test_moving_boxes_is_bounded(client):
+    boxes = np.tile(np.float32([1, 1, 6, 6]), (4096, 1))
+    flips = [step("horizontal_flip")] * 1024
+    assert (client.augment([flat(0, 8, 8)], flips, boxes=[boxes]).boxes[0] == boxes).all()
+    result = client.augment([flat(0, 8, 8)], flips, boxes=[np.vstack([boxes, boxes[:1]])], on_error="skip")
+    assert "so many steps is over the limit" in result.errors[0]
+
+
+def test_a_replayed_sample_does_not_take_the_region_from_others(client):
+    result = client.augment([flat(0, 20, 20)] * 2, [], drawn=[[], None], regions=[[0, 0, 8, 6]] * 2)
+    assert [image.shape for image in result.images] == [(3, 20, 20), (3, 6, 8)]

@@ -35,10 +35,13 @@ static void run_each(struct drawing *drawing, const struct recipe *const *recipe
     struct graph *graph = graph_create(&drawing->arena);
     struct draw_input inputs[DRAWING_SAMPLES];
     for (int32_t i = 0; i < drawing->count; i++)
-        inputs[i] =
-            (struct draw_input){recipes[i], drawing->missing[i] ? NO_NODE : add_input(drawing, graph, i),
-                                true, drawing->first_seed + i, drawing->region};
-    struct draw_request request = {inputs, drawing->count, drawing->frames, replay, true};
+        inputs[i] = (struct draw_input){recipes[i],
+                                        drawing->missing[i] ? NO_NODE : add_input(drawing, graph, i),
+                                        true,
+                                        replay,
+                                        drawing->first_seed + i,
+                                        drawing->region};
+    struct draw_request request = {inputs, drawing->count, drawing->frames, true};
     struct augd_error error;
     if (!recipe_draw(&request, graph, &drawing->arena, drawing->samples, &error))
         abort();

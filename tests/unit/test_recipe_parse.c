@@ -47,6 +47,8 @@ static const char *const accepted[] = {
     "[" NORMALIZE ", {'op': 'clamp', 'min': -1, 'max': 1}]",
     "[{'op': 'one_of', 'steps': [" NORMALIZE ", {'op': 'equalize'}]}]",
     "[{'op': 'views', 'steps': [" NORMALIZE ", [{'op': 'equalize'}], []]}]",
+    "[{'op': 'resize', 'size': 8, 'interpolation': 'nearest-exact'}, {'op': 'random_erasing', 'inplace': "
+    "true}]",
     "[{'op': 'invert'}, [{'op': 'mosaic'}, {'op': 'invert'}], {'op': 'mixup'}]",
 };
 
@@ -72,6 +74,10 @@ static const char *const refused[][2] = {
     {"[{'op': 'invert'}, {'op': 'RandomResizedCrop'}]",
      "step 2: unknown op \"RandomResizedCrop\"; did you mean \"random_resized_crop\""},
     {"[{'op': 'normalise'}]", "did you mean \"normalize\""},
+    {"[{'op': 'RandomApply'}]", "did you mean \"sequence\""},
+    {"[{'op': 'ToTensor'}]", "needs no step"},
+    {"['to_dtype']", "needs no step"},
+    {"[{'op': 'resize', 'size': 8, 'interpolation': 'lanczos'}]", "It takes nearest, bilinear, bicubic"},
     {"[{'op': 'blur'}]", "did you mean \"gaussian_blur\""},
     {"[{'op': 'a\\u001b\\n\\u00e9'}]", "\"a????\""},
     {"[{'op': 'resize', 'szie': 3}]", "step 1 (resize): unknown parameter \"szie\"; did you mean \"size\""},
