@@ -6,15 +6,14 @@ import subprocess
 import sys
 
 import pytest
+
 from programs import BUILD, ROOT
 
 
 @pytest.fixture(scope="module")
 def bundle(tmp_path_factory):
     folder = tmp_path_factory.mktemp("bundle")
-    subprocess.run(
-        ["deploy/bundle.sh", BUILD, folder / "made"], cwd=ROOT, check=True
-    )
+    subprocess.run(["deploy/bundle.sh", BUILD, folder / "made"], cwd=ROOT, check=True)
     return (folder / "made").rename(folder / "moved here")
 
 

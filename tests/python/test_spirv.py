@@ -5,6 +5,7 @@ import struct
 import subprocess
 
 import pytest
+
 from programs import BUILD, ROOT
 
 GENERATED = BUILD / "generated" / "spirv"
