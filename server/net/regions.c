@@ -149,35 +149,37 @@ static region_set try_to_add(struct regions *regions, struct region *region, uin
     return bit;
 }
 
-static region_set add(struct regions *regions, uv_loop_t *loop, struct region *region, uint64_t call,
-                      struct augd_error *error) {
-    size_t size = region->mapping.capacity, quota = sched_largest(regions->outbox->hub->sched);
-    if (size > quota) {
-        fail(error, AUGD_OVER_LIMIT, "a region of %zu bytes is over the limit of %zu for one client", size,
-             quota);
-        return 0;
-    }
-    // Spare room is a convenience, and no reason to refuse what would fit without it.
-    if (mapping_size(size) <= quota)
-        region->mapping.capacity = mapping_size(size);
-    region_set bit = try_to_add(regions, region, call, error);
-    if (bit)
-        return bit;
+static region_set add_in_place_of_idle(struct regions *regions, uv_loop_t *loop, struct region *region,
+                                       uint64_t call, struct augd_error *error) {
     regions_retire(regions, loop, INT64_MAX);
     return try_to_add(regions, region, call, error);
 }
 
+// Spare room is a convenience, and no reason to refuse what would fit without it.
+static bool choose_capacity(const struct regions *regions, size_t size, struct region *region,
+                            struct augd_error *error) {
+    size_t quota = sched_largest(regions->outbox->hub->sched);
+    if (size > quota)
+        return fail(error, AUGD_OVER_LIMIT, "a region of %zu bytes is over the limit of %zu for one client",
+                    size, quota);
+    size_t roomy = mapping_size(size ? size : 1);
+    region->mapping.capacity = roomy <= quota ? roomy : size;
+    return true;
+}
+
 bool regions_add_input(struct regions *regions, uv_loop_t *loop, uint64_t call, size_t size,
                        struct augd_error *error) {
-    struct region region = {.mapping.capacity = size ? size : 1, .lent = true};
-    return add(regions, loop, &region, call, error) != 0;
+    struct region region = {.lent = true};
+    return choose_capacity(regions, size, &region, error) &&
+           (try_to_add(regions, &region, call, error) ||
+            add_in_place_of_idle(regions, loop, &region, call, error));
 }
 
 // Of equals it takes the one used last, which may still be in cache, and lets the others expire.
-static struct region *best_idle(struct regions *regions, size_t size) {
+static struct region *smallest_idle(struct regions *regions, size_t size) {
     struct region *best = NULL;
     for (struct region *region = regions->slots; region < regions->slots + LIMIT_REGIONS; region++) {
-        if (!is_idle(region) || !mapping_suits(region->mapping.capacity, size))
+        if (!is_idle(region) || region->mapping.capacity < size)
             continue;
         if (!best || region->mapping.capacity < best->mapping.capacity ||
             (region->mapping.capacity == best->mapping.capacity &&
@@ -187,20 +189,32 @@ static struct region *best_idle(struct regions *regions, size_t size) {
     return best;
 }
 
-bool regions_find_output(struct regions *regions, size_t size, region_set *used,
-                         struct output_memory *memory) {
-    struct region region = {.mapping.capacity = size ? size : 1, .output = true, .users = 1};
+// Fills in `region`, and returns its bit or else 0.
+static region_set take_idle(struct regions *regions, size_t size, bool however_large, struct region *region) {
     region_set bit = 0;
     pthread_mutex_lock(&regions->lock);
-    struct region *idle = best_idle(regions, region.mapping.capacity);
-    if (idle) {
+    struct region *idle = smallest_idle(regions, size);
+    if (idle && (however_large || mapping_suits(idle->mapping.capacity, size))) {
         idle->users++;
-        region = *idle;
+        *region = *idle;
         bit = bit_of(regions, idle);
     }
     pthread_mutex_unlock(&regions->lock);
+    return bit;
+}
+
+// A result may be kept for long, so a region that is mostly waste comes third. It still beats fresh pages in
+// place of those that the next results would have used.
+bool regions_find_output(struct regions *regions, size_t size, region_set *used,
+                         struct output_memory *memory) {
+    struct region region = {.output = true, .users = 1};
     struct augd_error ignored;
-    if (!bit && !(bit = add(regions, NULL, &region, 0, &ignored)))
+    region_set bit;
+    if (!choose_capacity(regions, size, &region, &ignored) ||
+        !((bit = take_idle(regions, size, false, &region)) ||
+          (bit = try_to_add(regions, &region, 0, &ignored)) ||
+          (bit = take_idle(regions, size, true, &region)) ||
+          (bit = add_in_place_of_idle(regions, NULL, &region, 0, &ignored))))
         return false;
     *used |= bit;
     *memory = (struct output_memory){region.mapping.bytes, size, region.id};

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from programs import AUGCTL, BUILD
 
 import augd
+from programs import AUGCTL, BUILD
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (40, 60, 3), np.uint8)
 FLIP = '[{"op": "horizontal_flip"}]'

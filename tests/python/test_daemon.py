@@ -14,10 +14,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from programs import AUGCTL, AUGD, answers, eventually, free_ports, output_of, running
-from test_protocol import Connection
 
 import augd
+from programs import AUGCTL, AUGD, answers, eventually, free_ports, output_of, running
+from test_protocol import Connection
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (8, 32, 32, 3), np.uint8)
 
@@ -152,6 +152,14 @@ def test_regions_cannot_be_resized_or_named_by_another_client(server):
         return connection.call(type="augment", id=2, samples=[{"image": image}], seeds=[0], recipe=[])["type"]
 
     assert [reply(owner, 0), reply(other, 0), reply(owner, 2**64 - 4)] == ["results", "error", "error"]
+
+
+def test_outputs_of_varying_size_settle_on_a_few_regions():
+    with augd.serve("--engine", "cpu", "--memory", "64M") as server:
+        client = augd.connect(server.address)
+        for side in [1100, 600, 300] * 10:  # too unlike to suit each other, and too large to fit together
+            assert client.augment(IMAGES[:1], [{"op": "resize", "size": side}]).images.shape[-1] == side
+        assert client.stats()["regions_created"] <= 3
 
 
 @pytest.fixture

@@ -10,10 +10,10 @@ import socket
 import numpy as np
 import pytest
 from PIL import Image
-from programs import AUGCTL, AUGD, BUILD, ROOT, answers, eventually, free_ports, output_of, running
 
 import augd
 import augd.torch
+from programs import AUGCTL, AUGD, BUILD, ROOT, answers, eventually, free_ports, output_of, running
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (200, 48, 48, 3), np.uint8)
 SYSTEM_PATH = {**os.environ, "PATH": os.environ["PATH"] + ":/usr/sbin:/sbin"}
