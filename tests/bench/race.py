@@ -11,6 +11,7 @@ from timing import batch_rate
 import augd.torch
 
 BATCH_SIZE = 64
+BATCHES_IN_FLIGHT = 4  # the most that a loader has by default
 CLASSES = 1000  # for the soft labels of recipes that mix
 EPOCH_IMAGES = 1 << 17
 WARM_UP_BATCHES = 20  # until every shared region has been made and written, the time goes on page faults
@@ -55,7 +56,7 @@ def through_loader(connect, samples, recipe, batch_size=BATCH_SIZE, frames=None,
 
     for _ in itertools.islice(batches(), WARM_UP_BATCHES):
         pass
-    return lambda seconds: batch_rate(batches(), batch_size, seconds, group=loader.prefetch + 1)
+    return lambda seconds: batch_rate(batches(), batch_size, seconds, group=BATCHES_IN_FLIGHT)
 
 
 def fastest_peer(peers, samples, batch_size, trial, thorough=False):

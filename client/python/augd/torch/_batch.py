@@ -47,6 +47,10 @@ def _select(column: Any, rows: Sequence[int] | Array) -> Any:
     return column if len(rows) == len(column) else [column[row] for row in rows]
 
 
+def _bytes_of(images: Any) -> int:
+    return int(images.nbytes) if isinstance(images, np.ndarray) else sum(map(_bytes_of, images))
+
+
 def _frames_of(clips: Any, frames: int) -> list[Any]:
     for clip in clips:
         if (
@@ -66,6 +70,7 @@ class Batch:
     def __init__(self, settings: Settings, samples: Samples) -> None:
         self._settings = settings
         self.size = len(samples.ticket.indices)
+        self.image_bytes = 0  # once finished
         self.errors: dict[int, str] = {}  # by index in the data set
         self._submit(samples)
 
@@ -81,6 +86,7 @@ class Batch:
             if (again := self._pending.wait()) is result:
                 break
             result = again
+        self.image_bytes = _bytes_of(result.images)
         form = self._samples.form
         images = self._images(result.images) if not result.views else [self._images(v) for v in result.images]
         labels = [self._labels(at, result) for at in range(len(self._samples.labels))]

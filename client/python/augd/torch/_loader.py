@@ -19,6 +19,7 @@ from ._order import Epoch, Ticket
 from ._reading import Reader, Samples
 
 _STATE_VERSION = 1
+_USUAL_PREFETCH = 3
 _log = logging.getLogger("augd")
 
 
@@ -51,7 +52,7 @@ class Loader:
         sampler: Iterable[int] | None = None,
         batch_sampler: Iterable[Sequence[int]] | None = None,
         drop_last: bool = False,
-        prefetch: int = 3,
+        prefetch: int | None = None,
         device: torch.device | str | int | None = None,
         pin_memory: bool = False,
         num_workers: int = 0,
@@ -72,7 +73,7 @@ class Loader:
         mask_fill: int | None = None,
         matrices: bool = False,
     ) -> None:
-        if batch_size < 1 or prefetch < 0:
+        if batch_size < 1 or (prefetch or 0) < 0:
             raise RequestError("`batch_size` must be 1 or more, and `prefetch` 0 or more")
         self.dataset, self.batch_size, self.drop_last = dataset, batch_size, drop_last
         self.shuffle, self.sampler, self.batch_sampler = bool(shuffle), sampler, batch_sampler
@@ -116,6 +117,8 @@ class Loader:
             per_instance=per_instance,
             collate_fn=collate_fn,
         )
+        self._memory_limit = self._settings.client.stats()["memory_limit"]
+        self._batch_bytes = 0  # the largest so far
         self._next = _Place(0)  # where the next iteration starts
         self._place = self._next  # what state_dict() saves
         self._sampler_epoch = 0  # as this loader last left it
@@ -194,13 +197,23 @@ class Loader:
             return epoch.sampled(len(self.dataset), self.sampler, batched=False)
         return epoch.plain(len(self.dataset), self.shuffle)
 
+    def _batches_ahead(self) -> int:
+        if self.prefetch is not None:
+            return self.prefetch
+        if not self._batch_bytes:
+            return 1
+        # Results past an eighth of the server's memory are copied. Regions are a little larger than their
+        # batches, and the training loop holds one batch while it waits for the next.
+        fitting = int(self._memory_limit / 8 / (1.125 * self._batch_bytes)) - 2
+        return max(1, min(_USUAL_PREFETCH, fitting))
+
     def _submitted(self, reads: Iterator[Samples]) -> Generator[Batch, None, None]:
-        """Keeps `prefetch` batches with the server beyond the one that it yields."""
+        """Keeps some batches with the server beyond the one that it yields."""
         queue: collections.deque[Batch] = collections.deque()
         try:
             for samples in reads:
                 queue.append(Batch(self._settings, samples))
-                if len(queue) > self.prefetch:
+                while len(queue) > self._batches_ahead():
                     yield queue.popleft()
             while queue:
                 yield queue.popleft()
@@ -221,6 +234,7 @@ class Loader:
         try:
             for batch, value in self._delivered(batches):
                 place.position += batch.size
+                self._batch_bytes = max(self._batch_bytes, batch.image_bytes)
                 for index, cause in batch.errors.items():
                     if index not in self.skipped:
                         _log.warning("skipped sample %d: %r", index, cause)
