@@ -6,7 +6,6 @@
 #include "server/plan/geometry.h"
 #include "server/plan/node.h"
 #include "server/plan/weights.h"
-#include "shaders/maths.h"
 
 enum {
     DEEPEST = 16384,    // walks over the graph recurse; a recipe within its own limits stays below this
@@ -277,8 +276,7 @@ int32_t step_argument_count(int kind) {
     return counts[kind];
 }
 
-// Steps that see several channels at once need them in one pass.
-static bool check_colour(struct graph *graph, node_ref in, int32_t fewest) {
+bool graph_check_colour(struct graph *graph, node_ref in, int32_t fewest) {
     return in &&
            ((in->shape.channels >= fewest && in->shape.channels <= LANES) ||
             fail(&graph->error, AUGD_BAD_SAMPLE, "this step takes %d to %d channels, and the image has %d",
@@ -298,7 +296,8 @@ static node_ref add_step(struct graph *graph, node_ref in, struct shape shape, i
 
 node_ref graph_step(struct graph *graph, node_ref in, int32_t channels, int kind, const float *arguments) {
     if (kind == STEP_HSV || kind == STEP_LEVELS)
-        return check_colour(graph, in, 3) ? add_step(graph, in, in->shape, 3, kind, arguments) : NO_NODE;
+        return graph_check_colour(graph, in, 3) ? add_step(graph, in, in->shape, 3, kind, arguments)
+                                                : NO_NODE;
     return in ? add_step(graph, in, in->shape, smaller(channels, in->shape.channels), kind, arguments)
               : NO_NODE;
 }
@@ -308,7 +307,7 @@ node_ref graph_clamp(struct graph *graph, node_ref in, int32_t channels, float l
 }
 
 node_ref graph_matrix(struct graph *graph, node_ref in, const float rows[9], int32_t channels) {
-    if (!check_colour(graph, in, channels == LANES ? LANES : 1))
+    if (!graph_check_colour(graph, in, channels == LANES ? LANES : 1))
         return NO_NODE;
     // Lanes past an image's channels hold leftovers, which zeros keep out.
     float used[9];
@@ -373,7 +372,8 @@ node_ref graph_blend(struct graph *graph, node_ref in, float gain, node_ref othe
 }
 
 static struct node *add_whole(struct graph *graph, enum node_kind kind, node_ref in, int32_t channels) {
-    struct node *node = check_colour(graph, in, 1) ? graph_add(graph, kind, in->shape, in, NO_NODE) : NULL;
+    struct node *node =
+        graph_check_colour(graph, in, 1) ? graph_add(graph, kind, in->shape, in, NO_NODE) : NULL;
     if (node)
         node->whole.channels = smaller(channels, in->shape.channels);
     return node;
@@ -396,44 +396,6 @@ node_ref graph_stretch(struct graph *graph, node_ref in, int32_t channels) {
 
 node_ref graph_equalize(struct graph *graph, node_ref in, int32_t channels) {
     return add_whole(graph, NODE_EQUALIZE, in, channels);
-}
-
-// Derivatives of a Gaussian, which unlike plain differences favour no direction. Its width grows with the
-// image, so that shapes outvote texture and noise.
-static node_ref add_gradient(struct graph *graph, node_ref in) {
-    enum { WIDEST_SIGMA = 4, SIGMAS = 3, SIDE_PER_SIGMA = 64, MOST_TAPS = 2 * SIGMAS * WIDEST_SIGMA + 1 };
-    static const float luma[9] = {0.299f, 0.587f, 0.114f}, first[9] = {1};
-    node_ref grey =
-        in->shape.channels == 1 ? in : graph_matrix(graph, in, in->shape.channels > 2 ? luma : first, 1);
-
-    double sigma = held((double)smaller(in->shape.width, in->shape.height) / SIDE_PER_SIGMA, 1, WIDEST_SIGMA);
-    int32_t radius = (int32_t)ceil(SIGMAS * sigma), taps = 2 * radius + 1;
-    float smooth[MOST_TAPS] = {0}, slope[MOST_TAPS], total = 0;
-    for (int32_t k = -radius; k <= radius; k++)
-        total += smooth[radius + k] = exp_two((float)(-M_LOG2E / 2 * k * k / (sigma * sigma)));
-    for (int32_t k = 0; k < taps; k++) {
-        smooth[k] /= total;
-        slope[k] = (float)((k - radius) / sigma) * smooth[k];
-    }
-    node_ref rightwards =
-        graph_convolve(graph, grey, &(struct convolution){slope, smooth, taps, taps, 0, BORDER_EDGE});
-    node_ref downwards =
-        graph_convolve(graph, grey, &(struct convolution){smooth, slope, taps, taps, 0, BORDER_EDGE});
-    return graph_stack(graph, rightwards, downwards);
-}
-
-node_ref graph_orient(struct graph *graph, node_ref in, const struct warp *turn) {
-    node_ref gradient = check_colour(graph, in, 1) ? add_gradient(graph, in) : NO_NODE;
-    struct node *orient = gradient ? graph_add(graph, NODE_ORIENT, in->shape, in, gradient) : NULL;
-    if (!orient)
-        return NO_NODE;
-    orient->carries |= CARRIES_ANGLES;
-    return turn ? graph_turn(graph, orient, orient, turn) : orient;
-}
-
-node_ref graph_turn(struct graph *graph, node_ref in, node_ref orient, const struct warp *turn) {
-    struct node *node = in ? graph_add(graph, NODE_TURN, in->shape, in, orient) : NULL;
-    return node && (node->warp = graph_copy(graph, turn, sizeof *turn)) ? node : NO_NODE;
 }
 
 node_ref graph_sanitize(struct graph *graph, node_ref in, const struct box_filter *filter) {

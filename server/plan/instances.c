@@ -48,19 +48,6 @@ struct matrix node_matrix(node_ref node, const struct finished *finished) {
     }
 }
 
-// A matrix without an inverse gives zeros, which put every point beyond the horizon.
-static struct matrix inverse_of(struct matrix matrix) {
-    const double *m = matrix.at;
-    struct matrix inverse = {{m[4] * m[8] - m[5] * m[7], m[2] * m[7] - m[1] * m[8], m[1] * m[5] - m[2] * m[4],
-                              m[5] * m[6] - m[3] * m[8], m[0] * m[8] - m[2] * m[6], m[2] * m[3] - m[0] * m[5],
-                              m[3] * m[7] - m[4] * m[6], m[1] * m[6] - m[0] * m[7],
-                              m[0] * m[4] - m[1] * m[3]}};
-    double determinant = m[0] * inverse.at[0] + m[1] * inverse.at[3] + m[2] * inverse.at[6];
-    for (int i = 0; i < 9; i++)
-        inverse.at[i] = fabs(determinant) > 1e-30 ? inverse.at[i] / determinant : 0;
-    return inverse;
-}
-
 static double area_of(const struct box *box) {
     return greatest(box->high.x - box->low.x, 0) * greatest(box->high.y - box->low.y, 0);
 }
@@ -212,8 +199,9 @@ static bool charge_motion(struct follower *follower, const struct group *group, 
 }
 
 static bool follow_motion(struct follower *follower, struct group *group, node_ref node) {
-    struct motion motion = {inverse_of(node_matrix(node, follower->finished)),
-                            node->kind == NODE_WARP ? node->other : NO_NODE};
+    struct motion motion = {.displacement = node->kind == NODE_WARP ? node->other : NO_NODE};
+    // Without an inverse this gives zeros, which put every point beyond the horizon.
+    matrix_invert(node_matrix(node, follower->finished), 1e-30, &motion.forward);
     if (!charge_motion(follower, group, motion.displacement))
         return false;
     const struct annotations *given = group->annotate->annotate.given;

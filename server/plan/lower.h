@@ -1,7 +1,7 @@
 // The rewrites. Each gives a visit its pieces, which cover its need, from the pieces of its sources.
 #pragma once
 
-#include "server/plan/piece.h"
+#include "server/plan/store.h"
 
 // lower_moves.c: nodes that move pixels or channels.
 void lower_window(struct draft *draft, struct visit *visit);

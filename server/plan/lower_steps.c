@@ -85,7 +85,7 @@ void lower_blend(struct draft *draft, struct visit *visit) {
         struct piece *piece = &visit->pieces[i];
         if (piece->scale)
             piece_settle(draft, piece);
-        struct step *step = piece_add_step(draft, piece, STEP_BLEND, visit->node->shape.channels);
+        struct piece_step *step = piece_add_step(draft, piece, STEP_BLEND, visit->node->shape.channels);
         step->other = other;
         step->gain = (float)(gains[swapped] * piece->unit);
         step->other_gain = (float)(gains[!swapped] * other.unit);

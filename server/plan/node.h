@@ -111,6 +111,8 @@ struct node *graph_add(struct graph *graph, enum node_kind kind, struct shape sh
                        node_ref other);
 // NULL, with the graph's error set, when memory runs out.
 void *graph_copy(struct graph *graph, const void *data, size_t size);
+// Steps that see several channels at once need them in one pass.
+bool graph_check_colour(struct graph *graph, node_ref in, int32_t fewest);
 node_ref graph_turn(struct graph *graph, node_ref in, node_ref orient, const struct warp *turn);
 node_ref graph_stack(struct graph *graph, node_ref first, node_ref second);
 

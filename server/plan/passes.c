@@ -7,7 +7,7 @@
 #include "shaders/maths.h"
 
 // The channels of the canvas that one pass computes.
-struct group {
+struct band {
     const struct piece *piece;
     int32_t channel, lanes;
 };
@@ -35,8 +35,8 @@ static struct axis axis_on_step(struct axis then, struct axis now, int32_t first
     return (struct axis){then.step * (axis_at(now, first) - then.origin), then.step * now.step};
 }
 
-static int32_t write_noise(struct draft *draft, const struct step *step, struct group group) {
-    const struct piece *piece = group.piece;
+static int32_t write_noise(struct draft *draft, const struct piece_step *step, struct band band) {
+    const struct piece *piece = band.piece;
     struct axis x = axis_on_step(step->x, piece->x, piece->area.x);
     struct axis y = axis_on_step(step->y, piece->y, piece->area.y);
     int32_t width = step->node->shape.width, at = draft_words(draft, 4 + 2 * LANES);
@@ -46,15 +46,15 @@ static int32_t write_noise(struct draft *draft, const struct step *step, struct 
     words[2].i = x.step;
     words[3].i = y.step * width;
     for (int32_t lane = 0; lane < LANES; lane++) {
-        uint64_t key = noise_key(step->node->noise.seed, group.channel + lane);
+        uint64_t key = noise_key(step->node->noise.seed, band.channel + lane);
         words[4 + 2 * lane].u = (uint32_t)key;
         words[5 + 2 * lane].u = (uint32_t)(key >> 32);
     }
     return at;
 }
 
-static int32_t write_blend(struct draft *draft, const struct step *step, struct group group) {
-    const struct piece *piece = group.piece;
+static int32_t write_blend(struct draft *draft, const struct piece_step *step, struct band band) {
+    const struct piece *piece = band.piece;
     int32_t at = draft_words(draft, 6);
     union word *words = draft->plan->words + at;
     words[0].f = flush_tiny(step->gain);
@@ -62,32 +62,32 @@ static int32_t write_blend(struct draft *draft, const struct step *step, struct 
     words[2].i = step->other.surface;
     words[3].i = axis_at(step->other.x, axis_on_step(step->x, piece->x, piece->area.x).origin);
     words[4].i = axis_at(step->other.y, axis_on_step(step->y, piece->y, piece->area.y).origin);
-    words[5].i = step->other.channel + group.channel;
+    words[5].i = step->other.channel + band.channel;
     return at;
 }
 
-static int32_t lanes_of(const struct step *step, struct group group) {
-    return smaller(step->channels - group.channel, group.piece->mixed_from ? LANES : group.lanes);
+static int32_t lanes_of(const struct piece_step *step, struct band band) {
+    return smaller(step->channels - band.channel, band.piece->mixed_from ? LANES : band.lanes);
 }
 
-static int32_t write_arguments(struct draft *draft, const struct step *step, struct group group) {
+static int32_t write_arguments(struct draft *draft, const struct piece_step *step, struct band band) {
     if (step->arguments_at >= 0)
         return step->arguments_at;
     switch (step->kind) {
-    case STEP_SCALE: return write_scale(draft, step->scale + group.channel, lanes_of(step, group));
-    case STEP_NOISE: return write_noise(draft, step, group);
-    case STEP_BLEND: return write_blend(draft, step, group);
+    case STEP_SCALE: return write_scale(draft, step->scale + band.channel, lanes_of(step, band));
+    case STEP_NOISE: return write_noise(draft, step, band);
+    case STEP_BLEND: return write_blend(draft, step, band);
     default: return draft_floats(draft, step->node->step.arguments, step_argument_count(step->kind));
     }
 }
 
 // The piece's last scale and the target's unit make one step. False where that changes nothing.
-static bool last_scale(struct group group, double unit, struct affine *last) {
-    const struct piece *piece = group.piece;
+static bool last_scale(struct band band, double unit, struct affine *last) {
+    const struct piece *piece = band.piece;
     bool changes = false;
-    for (int32_t lane = 0; lane < group.lanes; lane++) {
+    for (int32_t lane = 0; lane < band.lanes; lane++) {
         struct affine own =
-            piece->scale ? piece->scale[group.channel + lane] : (struct affine){piece->unit, 0};
+            piece->scale ? piece->scale[band.channel + lane] : (struct affine){piece->unit, 0};
         last[lane] = unit == 1 ? own : (struct affine){own.gain / unit, own.offset / unit};
         changes |= (float)last[lane].gain != 1 || last[lane].offset != 0;
     }
@@ -101,21 +101,21 @@ static void put_step(struct draft *draft, int32_t at, int kind, int32_t lanes, i
     words[2].i = arguments_at;
 }
 
-static void write_steps(struct draft *draft, struct group group, double unit, struct pass *pass) {
+static void write_steps(struct draft *draft, struct band band, double unit, struct pass *pass) {
     struct affine last[LANES];
-    bool scales = last_scale(group, unit, last);
+    bool scales = last_scale(band, unit, last);
     pass->step_count = scales;
-    for (const struct step *step = group.piece->steps; step; step = step->before)
-        pass->step_count += lanes_of(step, group) > 0;
+    for (const struct piece_step *step = band.piece->steps; step; step = step->before)
+        pass->step_count += lanes_of(step, band) > 0;
     pass->steps_at = draft_words(draft, pass->step_count * STEP_WORDS);
 
     int32_t at = pass->steps_at + pass->step_count * STEP_WORDS;
     if (scales)
-        put_step(draft, at -= STEP_WORDS, STEP_SCALE, group.lanes, write_scale(draft, last, group.lanes));
-    for (const struct step *step = group.piece->steps; step; step = step->before)
-        if (lanes_of(step, group) > 0)
-            put_step(draft, at -= STEP_WORDS, step->kind, lanes_of(step, group),
-                     write_arguments(draft, step, group));
+        put_step(draft, at -= STEP_WORDS, STEP_SCALE, band.lanes, write_scale(draft, last, band.lanes));
+    for (const struct piece_step *step = band.piece->steps; step; step = step->before)
+        if (lanes_of(step, band) > 0)
+            put_step(draft, at -= STEP_WORDS, step->kind, lanes_of(step, band),
+                     write_arguments(draft, step, band));
 }
 
 void passes_write(struct draft *draft, const struct piece *piece, const struct view *target,
@@ -141,17 +141,17 @@ void passes_write(struct draft *draft, const struct piece *piece, const struct v
         pass.target_y = axis_at(target->y, piece->area.y);
     }
     for (int32_t done = 0; done < piece->channels; done += LANES) {
-        struct group group = {piece, piece->channel + done, smaller(LANES, piece->channels - done)};
-        pass.read_lanes = piece->mixed_from ? piece->mixed_from : group.lanes;
+        struct band band = {piece, piece->channel + done, smaller(LANES, piece->channels - done)};
+        pass.read_lanes = piece->mixed_from ? piece->mixed_from : band.lanes;
         pass.source_channel =
             pass.source == NO_SURFACE ? 0 : read->source.channel + piece->read_channel + done;
         for (int32_t lane = 0; read->fill && lane < LANES; lane++)
             pass.fill[lane] = lane < pass.read_lanes
                                   ? stored_fill(read, piece->read_channel + done + lane, read->source.unit)
                                   : 0;
-        pass.target_channel = target ? group.channel : 0;
-        pass.store_lanes = target ? group.lanes : 0;
-        write_steps(draft, group, target ? target->unit : 1, &pass);
+        pass.target_channel = target ? band.channel : 0;
+        pass.store_lanes = target ? band.lanes : 0;
+        write_steps(draft, band, target ? target->unit : 1, &pass);
         draft_pass(draft, &pass);
     }
 }

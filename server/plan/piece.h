@@ -54,8 +54,8 @@ struct affine {
 };
 
 // Steps form lists from the last back to the first, so that pieces share what they have in common.
-struct step {
-    const struct step *before;
+struct piece_step {
+    const struct piece_step *before;
     int kind;
     int32_t channels;
     int32_t arguments_at;       // where a reduction leaves them, or else -1 and one of these:
@@ -77,7 +77,7 @@ struct piece {
     int32_t stage;        // the first in which its pass can run
     bool forwards_only;   // its pass cannot run mirrored
 
-    const struct step *steps;
+    const struct piece_step *steps;
     // After the steps comes `scale`, by channel of the canvas, or where that is NULL just a gain of `unit`.
     const struct affine *scale;
     double unit;
@@ -103,19 +103,4 @@ struct piece piece_of_read(struct draft *draft, struct read read, double unit);
 // Turns the last scale into a step, so that the next step sees true values.
 void piece_settle(struct draft *draft, struct piece *piece);
 // The caller sets the step's arguments.
-struct step *piece_add_step(struct draft *draft, struct piece *piece, int kind, int32_t channels);
-
-// A scratch surface for what `visit` needs; the caller sets the stage.
-struct view view_of_scratch(struct draft *draft, const struct visit *visit, enum augd_type type, double unit);
-// Computes the visit's pieces into a scratch surface, and replaces them by a plain read of that.
-void visit_store(struct draft *draft, struct visit *visit);
-
-enum {
-    VIEW_FORWARDS = 1, // not mirrored
-    VIEW_FLOATS = 2,   // in a float32 scratch surface
-    VIEW_VALUES = 4,   // with a unit of 1
-};
-// Whether the visit's pixels already lie in memory as `demands` asks.
-bool visit_has_view(const struct draft *draft, const struct visit *visit, int demands);
-// Stores them unless they do.
-struct view visit_view(struct draft *draft, struct visit *visit, int demands);
+struct piece_step *piece_add_step(struct draft *draft, struct piece *piece, int kind, int32_t channels);

@@ -2,7 +2,8 @@
 // could reach infinity, on which engines differ.
 #pragma once
 
-#include "server/plan/survey.h"
+#include "server/plan/compile.h"
+#include "server/plan/visit.h"
 
 // Sets the visit's range from those of its sources.
 void range_find(struct visit *visit, const struct unit *unit);

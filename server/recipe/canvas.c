@@ -108,16 +108,6 @@ bool draw_window(struct draw *draw, struct argument areas, struct argument ratio
     return false;
 }
 
-static int32_t held(int32_t value, int32_t high) {
-    return value < 0 ? 0 : value > high ? high : value;
-}
-
-struct rect clip_window(struct rect window, struct shape shape) {
-    int32_t x = held(window.x, shape.width), y = held(window.y, shape.height);
-    return (struct rect){x, y, held(window.x + window.width, shape.width) - x,
-                         held(window.y + window.height, shape.height) - y};
-}
-
 bool region_check(struct draw *draw) {
     const float *region = draw->input->region;
     bool valid = region[0] < region[2] && region[1] < region[3];

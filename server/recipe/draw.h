@@ -104,7 +104,5 @@ static inline double draw_around(struct draw *draw, struct argument range, doubl
 // `margin` pixels smaller than the image each way.
 bool draw_window(struct draw *draw, struct argument areas, struct argument ratios, int32_t margin,
                  struct rect *window);
-// The part of `window` inside an image; its width or height may be 0.
-struct rect clip_window(struct rect window, struct shape shape);
 // Fails a sample whose region is not a box.
 bool region_check(struct draw *draw);

@@ -106,6 +106,10 @@ struct preset {
 extern const struct preset presets[]; // ends with a NULL name
 json_t *preset_steps(const struct preset *preset);
 
+// As recipe_from_json(). The first releases `steps`, and takes NULL to mean that memory ran out.
+struct recipe *recipe_from_owned(json_t *steps, struct augd_error *error);
+struct recipe *recipe_from_preset(const char *name, struct augd_error *error);
+
 // Fixed ops that ops of other families draw to.
 extern const struct op op_sequence, op_views, op_weighted_sum, op_no_mix, op_crop, op_pad, op_resize, op_warp,
     op_affine, op_rotate, op_adjust_brightness, op_adjust_contrast, op_adjust_saturation, op_adjust_sharpness,

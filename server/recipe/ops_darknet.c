@@ -1,6 +1,6 @@
 // Darknet's crop layer.
 #include "server/recipe/draw.h"
-#include "server/recipe/matrix.h"
+#include "server/recipe/motions.h"
 
 static bool darknet_levels(struct draw *draw, const struct argument *in) {
     struct argument exposure = in[1], scale = in[2], offset = in[3], clip = in[4];

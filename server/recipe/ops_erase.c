@@ -1,13 +1,14 @@
+#include "server/plan/geometry.h"
 #include "server/recipe/draw.h"
 
 static bool erase(struct draw *draw, const struct argument *in) {
     struct argument value = in[4], seed = in[5];
     struct shape shape = draw->image.shape;
-    struct rect window = clip_window(window_of(in), shape);
+    struct rect window = rect_overlap(window_of(in), rect_of(shape));
     struct colour colour = {0};
     if (!value.word && !colour_of(draw, "the value", value, &colour))
         return false;
-    if (!window.width || !window.height)
+    if (rect_empty(window))
         return true;
     node_ref patch;
     if (value.word) {
@@ -66,7 +67,7 @@ static bool cutout(struct draw *draw, const struct argument *in) {
     struct rect window = {0, 0, (int32_t)item(in[0], 1), (int32_t)item(in[0], 0)};
     window.y = random_below(&draw->random, shape.height) - window.height / 2;
     window.x = random_below(&draw->random, shape.width) - window.width / 2;
-    window = clip_window(window, shape);
+    window = rect_overlap(window, rect_of(shape));
     return APPLY(draw, erase, WINDOW(window), in[1], number(0));
 }
 

@@ -1,6 +1,7 @@
 // Ops that read other samples of the request. batch.c sees to it that their images are ready.
 #include <string.h>
 
+#include "server/plan/geometry.h"
 #include "server/recipe/draw.h"
 
 static bool add_source(struct draw *draw, int32_t *sources, int32_t source) {
@@ -88,10 +89,10 @@ static const struct op op_blend = {
 
 static bool paste(struct draw *draw, const struct argument *in) {
     struct shape shape = draw->image.shape;
-    struct rect window = clip_window(window_of(in + 1), shape);
-    node_ref other = label_partner(draw, in[0].number,
-                                   1 - (double)window.width * window.height / shape.width / shape.height);
-    if (!other || !window.width || !window.height)
+    struct rect window = rect_overlap(window_of(in + 1), rect_of(shape));
+    node_ref other =
+        label_partner(draw, in[0].number, 1 - (double)rect_area(window) / shape.width / shape.height);
+    if (!other || rect_empty(window))
         return other;
     other = graph_window(draw->graph, other, window, BORDER_FILL, &(struct colour){0});
     return put(draw, graph_paste(draw->graph, draw->image.node, other, window.x, window.y, true));
@@ -141,8 +142,9 @@ static bool cutmix(struct draw *draw, const struct argument *in) {
     double reach = sqrt(1 - draw_lambda(draw, in[0])) / 2;
     int32_t across = (int32_t)(reach * shape.width), down = (int32_t)(reach * shape.height);
     int32_t x = random_below(&draw->random, shape.width), y = random_below(&draw->random, shape.height);
-    struct rect window = clip_window((struct rect){x - across, y - down, 2 * across, 2 * down}, shape);
-    return partner == draw->index || !window.width || !window.height ||
+    struct rect window =
+        rect_overlap((struct rect){x - across, y - down, 2 * across, 2 * down}, rect_of(shape));
+    return partner == draw->index || rect_empty(window) ||
            APPLY(draw, paste, number(partner), WINDOW(window));
 }
 

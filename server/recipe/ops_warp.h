@@ -2,7 +2,7 @@
 #pragma once
 
 #include "server/recipe/draw.h"
-#include "server/recipe/matrix.h"
+#include "server/recipe/motions.h"
 
 #define STEEPEST_SHEAR 89 // degrees; the slope is infinite at 90
 

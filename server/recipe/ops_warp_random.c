@@ -104,7 +104,7 @@ static bool yolo_affine(struct draw *draw, const struct argument *in) {
     double angle = draw_around(draw, degrees, 0), magnification = draw_around(draw, scale, 1);
     sheared.at[1] = draw_slope(draw, shear);
     sheared.at[3] = draw_slope(draw, shear);
-    matrix_invert(sheared, &unshear); // both slopes are below 1
+    matrix_invert(sheared, LEAST_DETERMINANT, &unshear); // both slopes are below 1
     double x = draw_around(draw, translate, 0.5) * item(size, 1),
            y = draw_around(draw, translate, 0.5) * item(size, 0);
     struct matrix linear =

@@ -3,17 +3,15 @@
 #pragma once
 
 #include <stdbool.h>
-#include <stdint.h>
+
+#include "server/base/splitmix.h"
 
 struct random {
     uint64_t state;
 };
 
 static inline uint64_t random_bits(struct random *random) {
-    uint64_t bits = random->state += 0x9e3779b97f4a7c15u;
-    bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9u;
-    bits = (bits ^ (bits >> 27)) * 0x94d049bb133111ebu;
-    return bits ^ (bits >> 31);
+    return scrambled(random->state += SPLITMIX_STRIDE);
 }
 
 // Hashes the seed, so that no pattern in users' seeds makes two streams overlap.

@@ -1,16 +1,12 @@
-// 3x3 matrices that take a position in the result to one in the source.
+// The matrices of shifts, turns and perspectives. They take a position in the result to one in the source.
 //
 // Ops build them in edge coordinates, where an image spans 0..width, and convert once to pixel indices.
 #pragma once
 
-#include <stdbool.h>
+#include "server/plan/matrix.h"
 
-struct matrix {
-    double at[9];
-};
+#define LEAST_DETERMINANT 1e-12 // far below that of any matrix that leaves a picture
 
-// `second` is applied first.
-struct matrix matrix_product(struct matrix first, struct matrix second);
 struct matrix matrix_shift(double x, double y);
 // Takes a result that is turned counter-clockwise by `degrees` back to its source, then multiplies by
 // `scale`.
@@ -18,6 +14,5 @@ struct matrix matrix_turn(double degrees, double scale);
 // Applies `linear` to offsets from `from` (in the result), and adds them to `to` (in the source).
 struct matrix matrix_about(struct matrix linear, const double from[2], const double to[2]);
 struct matrix matrix_in_indices(struct matrix in_edges);
-bool matrix_invert(struct matrix matrix, struct matrix *inverse);
 // Takes four points (x, y, x, y, ...) to four others. False if three of either lie on a line.
 bool matrix_between(const double from[8], const double to[8], struct matrix *matrix);
