@@ -23,8 +23,9 @@ static bool join_clip(struct draw *draw) {
     if (draw->leader == draw || (own.width == first.width && own.height == first.height))
         return true;
     return refuse_sample(draw,
-                         "this frame is %dx%d but its clip's first is %dx%d, so they cannot share a draw",
-                         own.width, own.height, first.width, first.height);
+                         "this frame is %dx%d but its clip's first is %dx%d, so they cannot share a draw%s",
+                         own.width, own.height, first.width, first.height,
+                         draw->input->region ? "; for regions of differing sizes use region_crop" : "");
 }
 
 // Until the first mixing step, `offered` holds the image that the recipe starts from.

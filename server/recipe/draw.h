@@ -9,6 +9,7 @@ struct canvas {
     node_ref node;
     struct shape shape;
     bool in_range;          // it comes from integers and still lies in 0..1
+    bool normalised;        // its units are no longer the input's
     const int32_t *sources; // the other samples mixed into it
     int32_t source_count;
     const double *letterbox; // as in struct drawn_sample

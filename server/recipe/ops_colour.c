@@ -14,9 +14,10 @@ static bool normalize(struct draw *draw, const struct argument *in) {
             draw, "it has values for %d channels but the image has %d; give one, or one a channel%s", given,
             channels, channels == 1 && given == 3 ? ", or put an rgb step before it" : "");
     channels = given > 1 ? given : channels;
+    bool in_units = draw->input->integer && !draw->image.normalised;
     struct colour gain = {0}, offset = {0};
     for (int32_t c = 0; c < channels; c++) {
-        if (draw->image.in_range && (item(mean, c) > LARGEST_COLOUR || item(std, c) > 4 * LARGEST_COLOUR))
+        if (in_units && (item(mean, c) > LARGEST_COLOUR || item(std, c) > 4 * LARGEST_COLOUR))
             return draw_fail(draw, AUGD_BAD_RECIPE,
                              "integer pixels are scaled to 0..1 first, so divide mean %g and std %g by 255",
                              item(mean, c), item(std, c));
@@ -24,6 +25,7 @@ static bool normalize(struct draw *draw, const struct argument *in) {
         offset.channel[c] = (float)(-item(mean, c) / item(std, c));
     }
     draw->image.in_range = false;
+    draw->image.normalised = true;
     return put(draw, graph_scale(draw->graph, draw->image.node, channels, &gain, &offset));
 }
 

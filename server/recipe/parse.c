@@ -45,8 +45,10 @@ static bool check_keys(struct parser *parser, const json_t *json, const struct s
         struct spelling spelling = {.typed = key};
         // torchvision's `inplace` changes no result.
         if (strcmp(key, "op") != 0 && strcmp(key, "inplace") != 0 && spelling_find(&spelling, names) < 0)
-            return fail(parser->error, AUGD_BAD_RECIPE, "%s: unknown parameter \"%s\"; did you mean \"%s\"?",
-                        step->label, printable(key).text, strncmp(key, "prob", 4) ? spelling.nearest : "p");
+            return fail(parser->error, AUGD_BAD_RECIPE,
+                        "%s: unknown parameter \"%s\"; did you mean \"%s\"? It takes %s", step->label,
+                        printable(key).text, strncmp(key, "prob", 4) ? spelling.nearest : "p",
+                        listed(names).text);
     }
     return true;
 }

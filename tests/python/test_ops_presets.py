@@ -193,3 +193,11 @@ def test_moving_boxes_is_bounded(client):
 def test_a_replayed_sample_does_not_take_the_region_from_others(client):
     result = client.augment([flat(0, 20, 20)] * 2, [], drawn=[[], None], regions=[[0, 0, 8, 6]] * 2)
     assert [image.shape for image in result.images] == [(3, 20, 20), (3, 6, 8)]
+
+
+def test_a_mean_in_8_bit_levels_needs_an_image_scaled_to_them(client):
+    images, caffe = [flat(181, 8, 8)], step("normalize", mean=123, std=58)
+    noisy = client.augment(images, [step("gaussian_noise", clip=False), caffe], on_error="skip")
+    assert "divide mean 123 and std 58 by 255" in noisy.errors[0]
+    scaled = client.augment(images, [step("normalize", mean=0, std=1 / 255), caffe])
+    np.testing.assert_allclose(scaled.images, 1, rtol=1e-5)

@@ -82,6 +82,7 @@ static const char *const refused[][2] = {
     {"[{'op': 'a\\u001b\\n\\u00e9'}]", "\"a????\""},
     {"[{'op': 'resize', 'szie': 3}]", "step 1 (resize): unknown parameter \"szie\"; did you mean \"size\""},
     {"[{'op': 'random_crop', 'size': 3, 'prob': 1}]", "did you mean \"p\""},
+    {"[{'op': 'mixup', 'num_classes': 10}]", "It takes alpha, p"},
     {"[{'op': 'random_crop'}]", "\"size\" is missing"},
     {"[{'op': 'resize'}]", "\"size\" is missing"},
     {"[{'op': 'resize', 'size': 22.4}]", "size must be a whole number"},
