@@ -51,31 +51,16 @@ static void widen(enum augd_type type, const uint8_t *from, ptrdiff_t stride, in
     }
 }
 
-FUNCTION void separate_as(int step, int lanes, const float *restrict from, int count, float *restrict first,
-                          float *restrict second, float *restrict third, float *restrict fourth) {
-    for (int i = 0; i < count; i++) {
-        first[i] = from[step * i];
-        second[i] = from[step * i + 1];
-        if (lanes > 2)
-            third[i] = from[step * i + 2];
-        if (lanes > 3)
-            fourth[i] = from[step * i + 3];
-    }
-}
-
 static void separate(int step, int lanes, const float *from, int count, float *to, ptrdiff_t pitch) {
     if (step == 3 && lanes == 3)
-        separate_as(3, 3, from, count, to, to + pitch, to + 2 * pitch, NULL);
-    else if (step == 4 && lanes == 3)
-        separate_as(4, 3, from, count, to, to + pitch, to + 2 * pitch, NULL);
+        separate_as(sizeof *to, 3, 3, from, count, to, pitch);
     else if (step == 4 && lanes == 4)
-        separate_as(4, 4, from, count, to, to + pitch, to + 2 * pitch, to + 3 * pitch);
+        separate_as(sizeof *to, 4, 4, from, count, to, pitch);
     else if (step == 2 && lanes == 2)
-        separate_as(2, 2, from, count, to, to + pitch, NULL, NULL);
+        separate_as(sizeof *to, 2, 2, from, count, to, pitch);
     else
         for (int lane = 0; lane < lanes; lane++)
-            for (int i = 0; i < count; i++)
-                to[lane * pitch + i] = from[step * i + lane];
+            separate_as(sizeof *to, step, 1, from + lane, count, to + lane * pitch, pitch);
 }
 
 // The last vector overlaps the one before it, so `count` is at least VECTOR.

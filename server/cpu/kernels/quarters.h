@@ -66,16 +66,21 @@ FUNCTION quarter fetch_quarter(int words, const uint8_t *base, const int32_t *in
     return (quarter){runs[0], runs[1], runs[2], runs[3]};
 }
 
+// Quarter q holds the runs from index[4 * q] on.
+FUNCTION vint fetch_vector(int words, const uint8_t *base, const int32_t *index, int scale) {
+    quarter parts[QUARTERS];
+    UNROLLED
+    for (int part = 0; part < QUARTERS; part++)
+        parts[part] = fetch_quarter(words, base, index + 4 * part, scale);
+    return join_quarters(parts);
+}
+
 // Element i of to[w] is word w of the run at base + scale * index[i]. `words` is 1, 2 or 4.
 FUNCTION void fetch_runs(int words, const uint8_t *base, const int32_t *index, int scale, vint *to) {
     vint rows[4];
     UNROLLED
     for (int row = 0; row < words; row++) {
-        quarter parts[QUARTERS];
-        UNROLLED
-        for (int part = 0; part < QUARTERS; part++)
-            parts[part] = fetch_quarter(words, base, index + 4 * part + row * 4 / words, scale);
-        rows[row] = join_quarters(parts);
+        rows[row] = fetch_vector(words, base, index + row * 4 / words, scale);
     }
     if (words == 4) {
         transpose_quarters(rows, to);

@@ -31,6 +31,12 @@ typedef int32_t vint __attribute__((vector_size(VECTOR_BYTES)));
 #else
 #define UNROLLED _Pragma("GCC unroll 4")
 #endif
+// No pass of the loop that follows reads what another writes.
+#if defined(__clang__) || defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define INDEPENDENT
+#else
+#define INDEPENDENT _Pragma("GCC ivdep")
+#endif
 // Loading a stored vector's elements is faster than the extractions that a compiler would put in its place.
 #define FROM_MEMORY(array) __asm__("" : "+m"(array))
 
@@ -84,6 +90,16 @@ FUNCTION void prefetch(const uint8_t *start, ptrdiff_t bytes) {
         __builtin_prefetch(start + at);
         __asm__ volatile(""); // GCC drops a loop that only prefetches
     }
+}
+
+// Splits pixels of `step` elements of `size` bytes into `lanes` planes, `pitch` elements apart.
+FUNCTION void separate_as(size_t size, int step, int lanes, const void *from, int count, void *to,
+                          ptrdiff_t pitch) {
+    INDEPENDENT
+    for (ptrdiff_t i = 0; i < count; i++)
+        for (int lane = 0; lane < lanes; lane++)
+            memcpy((char *)to + (lane * pitch + i) * size, (const char *)from + (step * i + lane) * size,
+                   size);
 }
 
 // Bypasses the cache where it can; `to` is aligned to a vector.
