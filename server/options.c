@@ -85,10 +85,8 @@ static bool parse_count(const char *flag, const char *text, int least, int most,
 }
 
 static bool parse_engine(const char *text, enum engine_choice *engine, struct augd_error *error) {
-    static const char *const NAMES[] = {
-        [ENGINE_AUTO] = "auto", [ENGINE_CPU] = "cpu", [ENGINE_VULKAN] = "vulkan"};
     for (*engine = ENGINE_AUTO; *engine <= ENGINE_VULKAN; ++*engine)
-        if (strcmp(text, NAMES[*engine]) == 0)
+        if (strcmp(text, ENGINE_NAMES[*engine]) == 0)
             return true;
     return fail(error, AUGD_BAD_REQUEST, "--engine is auto, cpu or vulkan, not '%s'", text);
 }

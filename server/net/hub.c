@@ -24,7 +24,7 @@ bool hub_start(struct hub *hub, const struct sched_config *sched, int lane_count
     hub->presets_json = json_text(sched_presets());
     hub->lanes = calloc((size_t)lane_count, sizeof *hub->lanes);
     if (!hub->ops_json || !hub->presets_json || !hub->lanes)
-        return fail(error, AUGD_NO_MEMORY, "out of memory");
+        return fail_no_memory(error);
     if (!(hub->sched = sched_create(sched, error)))
         return false;
     size_t spare_bytes = sched->memory / SPARE_SHARE_OF_MEMORY / (size_t)lane_count;

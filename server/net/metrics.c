@@ -102,7 +102,8 @@ static void print_heading(FILE *out, const struct metric *metric) {
 }
 
 // A figure that is missing gets no line, where a zero would mislead.
-static void print_series(FILE *out, const struct metric *metric, const json_t *object, const char *const *labels) {
+static void print_series(FILE *out, const struct metric *metric, const json_t *object,
+                         const char *const *labels) {
     const json_t *value = json_object_get(object, metric->key);
     if (!value)
         return;
@@ -188,13 +189,14 @@ struct metrics *metrics_start(struct hub *hub, const char *host_and_port, struct
     struct metrics *metrics = calloc(1, sizeof *metrics);
     struct listener listener;
     if (!metrics) {
-        fail(error, AUGD_NO_MEMORY, "out of memory");
+        fail_no_memory(error);
     } else if (listener_open_tcp(&listener, &address, true, error)) {
         snprintf(metrics->address, sizeof metrics->address, "metrics%s", strchr(listener.address, ':'));
         metrics->daemon = MHD_start_daemon(
             MHD_USE_EPOLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL, on_request, hub,
             MHD_OPTION_LISTEN_SOCKET, listener.socket, MHD_OPTION_CONNECTION_LIMIT, (unsigned)MOST_SCRAPERS,
-            MHD_OPTION_PER_IP_CONNECTION_LIMIT, (unsigned)MOST_SCRAPERS_OF_AN_ADDRESS, MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)SCRAPER_TIMEOUT_S, MHD_OPTION_END);
+            MHD_OPTION_PER_IP_CONNECTION_LIMIT, (unsigned)MOST_SCRAPERS_OF_AN_ADDRESS,
+            MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)SCRAPER_TIMEOUT_S, MHD_OPTION_END);
         if (metrics->daemon)
             return metrics;
         fail(error, AUGD_UNAVAILABLE, "cannot serve metrics on %s", host_and_port);

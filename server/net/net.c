@@ -13,7 +13,7 @@
 #include "server/net/session.h"
 
 enum {
-    WORKERS_PER_LANE = 8, // what one loop can feed through TLS
+    WORKERS_PER_LANE = 8,     // what one loop can feed through TLS
     MOST_LANES_OF_A_KIND = 8, // more than any network card fills; each takes four descriptors
     ACCEPTS_PER_TURN = 16,
     ACCEPT_RETRY_MS = 50,
@@ -110,7 +110,7 @@ static bool start(struct net *net, const struct net_config *config, struct augd_
     if (!listeners_open(&net->listeners, &config->listen, hub->tls != NULL, error))
         return false;
     if (!(net->accepting = calloc((size_t)net->listeners.count, sizeof *net->accepting)))
-        return fail(error, AUGD_NO_MEMORY, "out of memory");
+        return fail_no_memory(error);
     struct sched_config sched = config->sched;
     sched.hooks = SESSION_HOOKS;
     int lanes = 1 + (sched.threads - 1) / WORKERS_PER_LANE;
@@ -125,7 +125,7 @@ static bool start(struct net *net, const struct net_config *config, struct augd_
 struct net *net_start(const struct net_config *config, struct augd_error *error) {
     struct net *net = calloc(1, sizeof *net);
     if (!net) {
-        fail(error, AUGD_NO_MEMORY, "out of memory");
+        fail_no_memory(error);
         return NULL;
     }
     hub_init(&net->hub, &config->limits);

@@ -14,7 +14,7 @@ struct job {
     struct frame frame;
     struct call call;
     struct order *order;
-    struct task ended;
+    struct task abandoned, ended; // they run in the order posted
     LIST_ENTRY(job) running;
     TAILQ_ENTRY(job) answered;
 
@@ -61,6 +61,8 @@ static struct message *pack_answer(struct job *job, const struct answer *answer)
     if (!message) {
         job->failed = true;
         session_refuse(job->session, job->call.id, &error);
+        // On the lane, because sched_submit() may not have returned the order yet.
+        lane_post(job->session->seat->lane, &job->abandoned);
     } else if (reply.kind == REPLY_RESULTS && reply.results.memory.region && !job->lent_region) {
         job->lent_region = true;
         regions_lend(&job->session->regions, reply.results.memory.region);
@@ -128,6 +130,11 @@ void session_refuse(struct session *session, uint64_t call, const struct augd_er
     outbox_reply(&session->outbox, &(struct reply){REPLY_ERROR, call, .error = *error}, -1);
 }
 
+static void on_abandoned(void *context) {
+    const struct job *job = context;
+    sched_cancel(job->order);
+}
+
 static void on_ended(void *context) {
     struct job *job = context;
     struct session *session = job->session;
@@ -166,14 +173,15 @@ static bool submit(const struct job *parsed, enum order_kind kind, struct augd_e
     struct session *session = parsed->session;
     struct job *job = malloc(sizeof *job);
     if (!job)
-        return fail(error, AUGD_NO_MEMORY, "the server is out of memory");
+        return fail_no_memory(error);
     *job = *parsed;
+    job->abandoned = (struct task){.run = on_abandoned, .context = job};
     job->ended = (struct task){.run = on_ended, .context = job};
     job->order = sched_submit(session->client,
                               &(struct submission){kind, &job->call.request, &job->call.histograms, job});
     if (!job->order) {
         free(job);
-        return fail(error, AUGD_NO_MEMORY, "the server is out of memory");
+        return fail_no_memory(error);
     }
     size_t held = sizeof *job + job->frame.buffer.capacity + job->call.bytes;
     sched_charge(session->client, POOL_INPUT, held - job->frame.reserved);
@@ -202,7 +210,7 @@ static bool greet(struct session *session, const struct call *call, struct augd_
 
 static bool reply_json(struct session *session, uint64_t id, const char *text, struct augd_error *error) {
     if (!text)
-        return fail(error, AUGD_NO_MEMORY, "the server is out of memory");
+        return fail_no_memory(error);
     outbox_reply(&session->outbox, &(struct reply){REPLY_JSON, id, .json = text}, -1);
     return true;
 }

@@ -7,7 +7,6 @@ static const float LARGEST_UNIT_VALUE = 2;
 
 enum { MEASURED_BYTES_PER_NS = 10 };
 
-const struct augd_error OUT_OF_MEMORY = {AUGD_NO_MEMORY, "the server ran out of memory"};
 static const char *const PART_NAMES[PART_COUNT] = {"image", "mask"};
 
 bool sample_fail(struct work_sample *sample, const struct augd_error *error, struct arena *arena) {

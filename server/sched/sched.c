@@ -6,6 +6,10 @@
 #include "server/base/log.h"
 #include "server/sched/state.h"
 
+const struct augd_error OUT_OF_MEMORY = {AUGD_NO_MEMORY, "the server ran out of memory"};
+
+const char *const ENGINE_NAMES[] = {[ENGINE_AUTO] = "auto", [ENGINE_CPU] = "cpu", [ENGINE_VULKAN] = "vulkan"};
+
 static bool start(struct sched *sched, const struct sched_config *config, struct augd_error *error) {
     if (config->cache) {
         sched->cache = cache_create(config->cache);

@@ -11,6 +11,13 @@ struct sched;
 struct client;
 struct order; // one submitted request
 
+extern const struct augd_error OUT_OF_MEMORY;
+
+static inline bool fail_no_memory(struct augd_error *error) {
+    *error = OUT_OF_MEMORY;
+    return false;
+}
+
 // Part or all of the answer to an order: `error`, `json`, `angles` or else `outcomes`. It is valid during the
 // hook alone, but pixels in `memory` stay until sched_forget().
 struct answer {
@@ -38,6 +45,7 @@ struct sched_hooks {
 };
 
 enum engine_choice { ENGINE_AUTO, ENGINE_CPU, ENGINE_VULKAN };
+extern const char *const ENGINE_NAMES[];
 
 struct sched_config {
     enum engine_choice engine;

@@ -106,11 +106,9 @@ static struct snapshot *take_snapshot(struct sched *sched) {
 }
 
 static json_t *describe_server(const struct sched *sched, const struct snapshot *snapshot) {
-    static const char *const ENGINES[] = {
-        [ENGINE_AUTO] = "auto", [ENGINE_CPU] = "cpu", [ENGINE_VULKAN] = "vulkan"};
     struct cache_stats cache = cache_stats(sched->cache);
     json_t *object = json_pack("{sssssssf}", "version", AUGD_VERSION, "engine",
-                               ENGINES[sched->devices.engine], "cpu_level", cpu_level_name(sched->level),
+                               ENGINE_NAMES[sched->devices.engine], "cpu_level", cpu_level_name(sched->level),
                                "uptime_s", (double)(clock_ns() - sched->started_ns) / 1e9);
     return with_figures(with_usage(object, &snapshot->total),
                         (struct figure[]){{"memory_limit", sched->ledger.limit},

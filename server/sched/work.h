@@ -9,13 +9,6 @@
 #include "server/plan/targets.h"
 #include "server/sched/recipes.h"
 
-extern const struct augd_error OUT_OF_MEMORY;
-
-static inline bool fail_no_memory(struct augd_error *error) {
-    *error = OUT_OF_MEMORY;
-    return false;
-}
-
 enum { BATCH_ALIGNMENT = 64 }; // a cache line, and the widest vector
 
 static inline size_t round_up(size_t offset, size_t power_of_two) {

@@ -233,6 +233,22 @@ def test_frames_of_many_values_do_not_hold_up_the_loop():
         eventually(lambda: (stats := watcher.stats())["connections"] == 1 and stats["memory"] < 10_000)
 
 
+def test_a_sample_too_large_for_a_frame_ends_its_request():
+    huge = [{"op": "pad", "padding": [0, 0, 16383, 16383]}]  # 1 GiB as float32
+    slow = [{"op": "resize", "size": 1000}, {"op": "gaussian_blur", "kernel_size": 31, "sigma": 8}]
+    slow += [{"op": "resize", "size": 8}]
+    samples = [
+        {"image": {"shape": [1, 1, 1], "data": b"1"}, "drawn": each} for each in [huge] + [slow] * 2000
+    ]
+    with augd.serve("--engine", "cpu", "--threads", "1", "--memory", "16G") as server:
+        connection, watcher = Connection(server.address), augd.connect(server.address)
+        reply = connection.call(type="augment", id=1, samples=samples, seeds=[0] * len(samples))
+        assert "frame limit" in reply["message"]
+        eventually(lambda: watcher.stats()["queued"] == 0)
+        assert watcher.stats()["cancelled"] == 1
+        assert connection.call(type="stats", id=2)["type"] == "json"
+
+
 def test_a_private_daemon_does_not_speak_for_its_parents_service(tmp_path, monkeypatch):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
         manager.bind(str(tmp_path / "notify"))
