@@ -17,11 +17,10 @@ $(BUILD)/man/%.1: $(BUILD)/bin/% deploy/manual.sh
 install: all $(BUILD)/man/augd.1 $(BUILD)/man/augctl.1
 	install -D -t $(DESTDIR)$(BINDIR) $(BUILD)/bin/augd $(BUILD)/bin/augctl
 	install -D -m 644 -t $(DESTDIR)$(INCLUDEDIR)/augd client/augd.h $(wildcard proto/augd_*.h)
-	install -D -m 644 -t $(DESTDIR)$(LIBDIR) $(BUILD)/lib/libaugd.a
-	install -m 644 $(BUILD)/lib/$(SONAME) $(DESTDIR)$(LIBDIR)/libaugd.so.$(VERSION)
+	install -D -m 644 $(BUILD)/lib/$(SONAME) $(DESTDIR)$(LIBDIR)/libaugd.so.$(VERSION)
 	ln -sf libaugd.so.$(VERSION) $(DESTDIR)$(LIBDIR)/$(SONAME)
 	ln -sf $(SONAME) $(DESTDIR)$(LIBDIR)/libaugd.so
-	$(call fill_in,INCLUDEDIR LIBDIR VERSION CLIENT_LIBS) deploy/augd.pc.in | \
+	$(call fill_in,INCLUDEDIR LIBDIR VERSION) deploy/augd.pc.in | \
 		install -D -m 644 /dev/stdin $(DESTDIR)$(LIBDIR)/pkgconfig/augd.pc
 	$(call fill_in,BINDIR) deploy/systemd/augd.service.in | \
 		install -D -m 644 /dev/stdin $(DESTDIR)$(UNITDIR)/augd.service

@@ -8,7 +8,7 @@ here=$(dirname "$0") tree=$1
 install -D -m 644 "$here/../systemd/augd.default" "$tree/etc/default/augd"
 install -D -t "$tree/DEBIAN" "$here/postinst" "$here/prerm" "$here/postrm"
 install -m 644 -t "$tree/DEBIAN" "$here/conffiles" "$here/triggers"
-strip --strip-debug "$tree"/usr/bin/* "$tree"/usr/lib/*/libaugd.a "$tree/usr/lib/"*"/libaugd.so.$2"
+strip --strip-debug "$tree"/usr/bin/* "$tree/usr/lib/"*"/libaugd.so.$2"
 gzip -9n "$tree"/usr/share/man/man1/*
 
 touch "$tree/../control"
