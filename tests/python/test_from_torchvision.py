@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 import torch
+from torchvision import models, tv_tensors
 from torchvision import transforms as v1
-from torchvision import tv_tensors
 from torchvision.transforms import InterpolationMode, v2
 
 import augd
@@ -127,6 +127,19 @@ def test_a_detection_pipeline_with_fills_by_type(client):
     result = ours(client, v2.Compose(steps), masks=masks, boxes=boxes)
     assert result.images[0, :, 0, 0].tolist() == [1, 0, 0]
     assert (result.masks[0, 0, 0], result.kept[0].tolist()) == (9, [0])
+
+
+def test_masks_take_the_fill_for_others(client):
+    transform = v2.Pad(2, {tv_tensors.Image: 0, "others": 9})
+    mask = np.zeros((24, 30), np.uint8)
+    np.testing.assert_array_equal(
+        ours(client, transform, masks=[mask]).masks[0], transform(tv_tensors.Mask(mask))
+    )
+
+
+def test_the_transforms_of_pretrained_weights(client):
+    transform = models.ResNet50_Weights.IMAGENET1K_V2.transforms()
+    np.testing.assert_allclose(ours(client, transform).images[0], transform(IMAGE / 255), atol=0.02)
 
 
 def test_mixing(client):

@@ -68,6 +68,7 @@ _FILTERS: dict[str | int, str] = {
     2: "bilinear",
     3: "bicubic",
 }
+_IMAGE_ONLY = ("aug_mix", "auto_augment", "rand_augment", "trivial_augment_wide")  # in torchvision
 _COLOURS = ("fill", "threshold", "value")
 
 
@@ -101,16 +102,21 @@ def _plain(value: Any) -> Any:
     return value
 
 
-def _by_type(table: dict[Any, Any]) -> dict[str, Any]:
-    return {getattr(key, "__name__", key): value for key, value in table.items()}
+def _by_type(table: dict[Any, Any], *types: str) -> Any:
+    named = {getattr(key, "__name__", key): value for key, value in table.items()}
+    return next((named[key] for key in (*types, "others") if key in named), None)
 
 
 def _for_images(value: Any) -> Any:
     """v2 takes some arguments as a dict by type of input."""
-    if not isinstance(value, dict):
-        return value
-    table = _by_type(value)
-    return next((table[key] for key in ("Image", "Tensor", "Video", "others") if key in table), None)
+    return _by_type(value, "Image", "Tensor", "Video") if isinstance(value, dict) else value
+
+
+def _filter(transform: Any) -> str:
+    value = _plain(transform.interpolation)
+    if value not in _FILTERS:
+        raise RecipeError(f"{_name(transform)}: augd has no {value} interpolation")
+    return _FILTERS[value]
 
 
 def _numbers(value: Any) -> list[Any]:
@@ -135,6 +141,8 @@ class _Converter:
             return self._nest(transform, [self.steps(child) for child in children])
         if name in _CONVERSIONS:
             self._convert(transform)
+        elif name == "ImageClassification":
+            return self._evaluation(transform)
         elif name in _OPS:
             return [self._step(transform)]
         elif name not in _NOTHING_TO_DO:
@@ -143,6 +151,16 @@ class _Converter:
                 f"augd has no op for the transform {shown}: leave it out, or run it in the data set"
             )
         return []
+
+    def _evaluation(self, preset: Any) -> list[Step]:
+        """What a classifier's `weights.transforms()` does."""
+        self.range = "unit"
+        resizing = {"interpolation": _filter(preset), "antialias": preset.antialias is not False}
+        return [
+            {"op": "resize", "size": _plain(preset.resize_size), **resizing},
+            {"op": "center_crop", "size": _plain(preset.crop_size)},
+            {"op": "normalize", "mean": _plain(preset.mean), "std": _plain(preset.std)},
+        ]
 
     def _nest(self, transform: Any, entries: list[list[Step]]) -> list[Step]:
         op = _NESTING.get(_name(transform))
@@ -180,12 +198,11 @@ class _Converter:
         for attribute in attributes.split():
             given = getattr(transform, attribute, None)
             value = _plain(_for_images(given))
-            if isinstance(given, dict) and (mask_fill := _by_type(given).get("Mask")) is not None:
-                step["mask_fill"] = _plain(mask_fill)
+            mask_fill = _plain(_by_type(given, "Mask")) if isinstance(given, dict) else None
+            if isinstance(mask_fill, int | float) and op not in _IMAGE_ONLY:
+                step["mask_fill"] = mask_fill
             if attribute == "interpolation":
-                if value not in _FILTERS:
-                    raise RecipeError(f"{_name(transform)}: augd has no {value} interpolation")
-                value = _FILTERS[value]
+                value = _filter(transform)
             elif attribute in _COLOURS and not isinstance(value, str | None):
                 value = self._colour(value)
             if value is not None:
