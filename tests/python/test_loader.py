@@ -257,3 +257,15 @@ def test_large_images_come_from_workers_intact_and_leave_no_descriptors(make, tm
         next(iter(loader))
     samples(loader)
     assert len(os.listdir("/proc/self/fd")) <= descriptors + 2  # a queue's thread closes its pipe later
+
+
+def test_ranks_that_share_out_a_random_order_lose_no_sample(make):
+    class Share:
+        def __init__(self, rank):
+            self.rank = rank
+
+        def __iter__(self):
+            return iter(torch.randperm(23)[self.rank :: 2].tolist())
+
+    labels = [label for rank in range(2) for label, _ in samples(make(sampler=Share(rank)))]
+    assert sorted(labels) == list(range(23)) != labels

@@ -108,7 +108,9 @@ class Epoch:
         source = getattr(sampler, "sampler", sampler) if batched else sampler
         rank = rank_of(source)
         key = _key(self.seed, self.number, _DRAWS, rank)
-        items = self._repeatable(sampler, getattr(source, "generator", None), rank)
+        # A sampler that knows its rank takes its share of one order, so all ranks must shuffle alike.
+        shuffler = 0 if hasattr(source, "rank") else rank
+        items = self._repeatable(sampler, getattr(source, "generator", None), shuffler)
         seen = array.array("I", [0]) * count
         if batched:
             batches = _after(self.start, (_counted(batch, seen) for batch in items))
