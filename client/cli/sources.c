@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #include "client/cli/scene.h"
+#include "proto/splitmix.h"
 
 enum { SCENE_HEIGHT = 375, SCENE_WIDTH = 500 }; // ImageNet's commonest size
 
@@ -128,12 +129,9 @@ void sources_free(struct sources *sources) {
     free(sources->items);
 }
 
-// SplitMix64's finaliser. Users' stored seeds depend on it.
+// Users' stored seeds depend on this and on source_seed().
 static uint64_t mix(uint64_t value) {
-    value += 0x9e3779b97f4a7c15;
-    value = (value ^ value >> 30) * 0xbf58476d1ce4e5b9;
-    value = (value ^ value >> 27) * 0x94d049bb133111eb;
-    return value ^ value >> 31;
+    return scrambled(value + SPLITMIX_STRIDE);
 }
 
 uint64_t source_seed(const struct source *source, uint64_t seed, size_t copy) {

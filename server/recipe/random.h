@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "server/base/splitmix.h"
+#include "proto/splitmix.h"
 
 struct random {
     uint64_t state;
