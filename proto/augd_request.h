@@ -89,4 +89,5 @@ struct augd_outcome {
     const char *drawn; // JSON text, with `record`
     const struct augd_output *views;
     int32_t view_count; // 0 for a failure
+    bool for_partner;   // it failed only because a sample that it mixes with did
 };

@@ -56,6 +56,8 @@ static void pack_outcome(struct packer *packer, const struct augd_outcome *outco
     pack_uint(pack_key(map, "index"), (uint64_t)outcome->index);
     if (outcome->status) {
         pack_failure(map, outcome->status, outcome->cause);
+        if (outcome->for_partner)
+            pack_true(pack_key(map, "for_partner"));
         return;
     }
     if (outcome->drawn)
@@ -125,8 +127,8 @@ enum {
     OUTPUT_FIELDS
 };
 
-static const char *const OUTCOME_KEYS[] = {"index", "views", "drawn", "status", "message"};
-enum { INDEX, VIEWS, DRAWN, OUTCOME_STATUS, OUTCOME_MESSAGE, OUTCOME_FIELDS };
+static const char *const OUTCOME_KEYS[] = {"index", "views", "drawn", "status", "message", "for_partner"};
+enum { INDEX, VIEWS, DRAWN, OUTCOME_STATUS, OUTCOME_MESSAGE, FOR_PARTNER, OUTCOME_FIELDS };
 
 static const char *const REPLY_KEYS[] = {"type",         "id",          "done",    "region",  "size",
                                          "samples",      "status",      "message", "version", "regions",
@@ -204,6 +206,7 @@ static void read_outcome(struct reader *reader, struct field field, const struct
     if (fields[OUTCOME_STATUS].value) {
         outcome->cause =
             read_failure(reader, fields[OUTCOME_STATUS], fields[OUTCOME_MESSAGE], &outcome->status);
+        outcome->for_partner = read_bool(reader, fields[FOR_PARTNER]);
         return;
     }
     outcome->drawn = read_text(reader, fields[DRAWN]);

@@ -122,13 +122,14 @@ static void count_draw(struct run *run, size_t draw, const char *cause, int32_t 
     pthread_mutex_unlock(&run->lock);
 }
 
-static augd_result *augment(const struct run *run, size_t first, size_t count, struct augd_error *error) {
+static augd_result *augment(const struct run *run, const size_t *draws, size_t count,
+                            struct augd_error *error) {
     struct augd_sample *samples = checked(calloc(count, sizeof *samples));
     uint64_t *seeds = checked(calloc(count, sizeof *seeds));
     for (size_t i = 0; i < count; i++) {
-        const struct source *source = &run->sources.items[(first + i) % run->sources.count];
+        const struct source *source = &run->sources.items[draws[i] % run->sources.count];
         samples[i] = source->sample;
-        seeds[i] = source_seed(source, run->options->seed, (first + i) / run->sources.count);
+        seeds[i] = source_seed(source, run->options->seed, draws[i] / run->sources.count);
     }
     struct augd_request request = run->request;
     request.samples = samples;
@@ -140,33 +141,52 @@ static augd_result *augment(const struct run *run, size_t first, size_t count, s
     return result;
 }
 
+// Saves or counts each draw, except good ones that mixed with a bad one. Those move to the front of `draws`.
+static size_t take_result(struct run *run, const augd_result *result, size_t *draws, size_t count) {
+    size_t left = 0;
+    for (size_t i = 0; i < count; i++) {
+        const struct augd_outcome *outcome = augd_outcome(result, i);
+        if (outcome->for_partner && left + 1 < count) {
+            draws[left++] = draws[i];
+            continue;
+        }
+        if (!outcome->status)
+            save_draw(run, draws[i], outcome);
+        count_draw(run, draws[i], outcome->cause, outcome->view_count);
+    }
+    return left;
+}
+
 // A batch of large images that the server has no room for goes in halves.
-static void run_batch(struct run *run, size_t first, size_t count) {
+static void run_batch(struct run *run, size_t *draws, size_t count) {
     struct augd_error error;
-    augd_result *result = augment(run, first, count, &error);
+    augd_result *result = augment(run, draws, count, &error);
     if (!result && error.status != AUGD_OVER_LIMIT)
         die(EXIT_FAILURE, "%s", error.message);
     if (!result && count > 1) {
-        run_batch(run, first, count / 2);
-        run_batch(run, first + count / 2, count - count / 2);
+        run_batch(run, draws, count / 2);
+        run_batch(run, draws + count / 2, count - count / 2);
     } else if (!result) {
-        char *cause = text_of("%s: %s", run->sources.items[first % run->sources.count].path, error.message);
-        count_draw(run, first, cause, 0);
+        char *cause = text_of("%s: %s", run->sources.items[*draws % run->sources.count].path, error.message);
+        count_draw(run, *draws, cause, 0);
         free(cause);
     }
-    for (size_t i = 0; result && i < count; i++) {
-        const struct augd_outcome *outcome = augd_outcome(result, i);
-        if (!outcome->status)
-            save_draw(run, first + i, outcome);
-        count_draw(run, first + i, outcome->cause, outcome->view_count);
-    }
+    size_t left = result ? take_result(run, result, draws, count) : 0;
     augd_free(result);
+    if (left)
+        run_batch(run, draws, left);
 }
 
 static void *run_batches(void *context) {
     struct run *run = context;
-    for (size_t first; (first = atomic_fetch_add(&run->next, run->batch)) < run->total;)
-        run_batch(run, first, run->total - first < run->batch ? run->total - first : run->batch);
+    for (size_t first; (first = atomic_fetch_add(&run->next, run->batch)) < run->total;) {
+        size_t count = run->total - first < run->batch ? run->total - first : run->batch;
+        size_t *draws = checked(calloc(count, sizeof *draws));
+        for (size_t i = 0; i < count; i++)
+            draws[i] = first + i;
+        run_batch(run, draws, count);
+        free(draws);
+    }
     return NULL;
 }
 

@@ -27,6 +27,7 @@ static const struct canvas *partner_image(struct draw *draw, double partner) {
     const struct canvas *other = &draw->batch->draws[index].offered;
     if (!other->node) {
         const struct augd_error *cause = draw->batch->draws[index].sample->error;
+        draw->sample->for_partner |= !draw->sample->error;
         refuse_sample(draw, "it mixes with sample %d, which failed%s%s", index, cause ? ": " : "",
                       cause ? cause->message : "");
         return NULL;

@@ -43,6 +43,7 @@ struct draw_request {
 struct drawn_sample {
     // Why drawing failed, or NULL. A sample that came without an image has neither this nor `roots`.
     const struct augd_error *error;
+    bool for_partner;      // only because a sample that it mixes with failed
     const node_ref *roots; // one a view; NULL for a failed sample
     int32_t root_count;
 

@@ -117,6 +117,7 @@ static void take_draw(struct drawing *drawing, int32_t index) {
     struct work *work = drawing->work;
     struct drawn_sample *drawn = &work->drawn[index];
     struct work_sample *sample = &work->samples[index];
+    sample->for_partner = drawn->for_partner;
     if (!drawn->roots)
         sample_fail(sample, drawn->error, &work->arena);
     if (!sample->error && drawn->drawn)

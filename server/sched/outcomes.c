@@ -40,7 +40,8 @@ bool outcome_describe(const struct work *work, int32_t index, struct arena *aren
         const char *name = work->asked.request->asked.samples[index].name;
         *outcome = (struct augd_outcome){.status = sample->error->status,
                                          .index = index,
-                                         .cause = name_cause(name, sample->error->message, arena)};
+                                         .cause = name_cause(name, sample->error->message, arena),
+                                         .for_partner = sample->for_partner};
         return outcome->cause;
     }
     *outcome = (struct augd_outcome){

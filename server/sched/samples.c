@@ -20,6 +20,7 @@ bool sample_fail(struct work_sample *sample, const struct augd_error *error, str
 bool sample_fail_with_partner(struct work_sample *sample, int32_t partner, const struct augd_error *error,
                               struct arena *arena) {
     struct augd_error own;
+    sample->for_partner |= !sample->error;
     fail(&own, error->status, "it mixes with sample %d, which failed: %s", partner, error->message);
     return sample_fail(sample, &own, arena);
 }

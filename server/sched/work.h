@@ -32,6 +32,7 @@ enum part { PART_IMAGE, PART_MASK, PART_COUNT };
 
 struct work_sample {
     const struct augd_error *error;
+    bool for_partner;                   // the error is that of a sample that it mixes with
     struct image_info info[PART_COUNT]; // of a tensor too; no channels for a part that is not there
     bool clamps;                        // its recipe does
     const char *record;                 // the drawn recipe

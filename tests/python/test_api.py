@@ -164,10 +164,14 @@ def test_a_bad_sample_raises_or_is_skipped(client, tmp_path):
     assert list(result.errors) == [1, 2] and "missing.jpg" in result.errors[2]
 
 
-def test_the_sample_blamed_is_the_bad_one_not_its_partner(client):
+@pytest.mark.parametrize("bad", [b"junk", np.full(PIXELS[0].shape, np.nan)], ids=["drawing", "running"])
+def test_the_sample_blamed_is_the_bad_one_not_its_partner(client, bad):
+    images, names = [PIXELS[0], bad], [None, "it mixes with sample 0, which failed"]
     with pytest.raises(augd.SampleError) as raised:
-        client.augment([PIXELS[0], b"junk"], [{"op": "mixup"}])
+        client.augment(images, [{"op": "mixup"}], names=names)
     assert raised.value.index == 1
+    result = client.augment(images, [{"op": "mixup"}], on_error="skip")
+    assert set(result.errors) == {0, 1} and result.for_partner == {0}
 
 
 def test_targets_follow_and_keep_their_types(client):

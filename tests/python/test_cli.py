@@ -55,6 +55,21 @@ def test_run_mirrors_a_folder_and_names_what_it_skips():
     )
 
 
+def test_a_bad_file_costs_its_mixing_partner_nothing():
+    Path("photos/z.png").write_text("junk")
+    assert "Skipped 1 of 3" in augctl("run", "-r", '[{"op": "mixup"}]', "photos", "-o", "out", status=3)
+    assert files("out") == ["a.png", "cats/b.png"]
+
+
+def test_odd_names_are_kept():
+    names = ["-x", "a b\n%s", "é.v2", os.fsdecode(b"\xff")]
+    Path("odd").mkdir()
+    for name in names:
+        Path(f"odd/{name}.jpg").write_bytes(Path("photos/a.png").read_bytes())
+    augctl("run", "-r", FLIP, "odd//", "-o", "out")
+    assert files("out") == sorted(f"{name}.png" for name in names)
+
+
 def test_run_never_replaces_an_input_and_asks_before_an_output():
     assert "is an input" in augctl("run", "-r", FLIP, "photos", "-o", "photos/.", "--overwrite", status=2)
     assert "is an input" in augctl("run", "-r", FLIP, "photos/a.png", "-o", "photos", "--overwrite", status=1)

@@ -140,3 +140,16 @@ def test_a_region_and_the_matrix(first_batch):
     recipe = [{"op": "region_crop", "size": [16, 16], "padding": 1}]
     _, (got,) = first_batch([(SHADES[0], target)], recipe, matrices=True)
     assert got["keypoints"].tolist() == [[[2, 5, 1]]] and got["matrix"][:2, 2].tolist() == [8, 4]
+
+
+def test_class_numbers_are_not_averaged(first_batch):
+    dataset = [(image, np.array([index])) for index, image in enumerate(SHADES)]
+    with pytest.raises(augd.RequestError, match="scalar"):
+        first_batch(dataset, [{"op": "mixup"}], num_classes=8)
+
+
+def test_classes_beside_boxes_are_refused_rather_than_left_out_of_step(first_batch):
+    boxes = tv_tensors.BoundingBoxes([[1, 1, 2, 2], [2, 2, 12, 12]], format="xyxy", canvas_size=(32, 40))
+    with pytest.raises(augd.RequestError, match="would not follow"):
+        first_batch([(SHADES[0], boxes, torch.tensor([4, 7]))], FLIP)
+    assert first_batch([(SHADES[0], boxes, 4)], FLIP)[1][0][0].tolist() == [38, 1, 39, 2]

@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 import threading
 from dataclasses import dataclass
 from typing import Any
@@ -13,8 +12,6 @@ from . import _native
 from ._errors import CancelledError, SampleError, TimedOutError
 from ._inputs import Array
 from ._request import Request
-
-_PARTNER_FAILED = re.compile(r"it mixes with sample \d+, which failed|its partner, sample \d+, failed")
 
 
 @dataclass(eq=False, repr=False)
@@ -31,6 +28,8 @@ class Result:
     """Each entry's index in the request."""
     errors: dict[int, str]
     """The cause for each skipped sample, by its index in the request."""
+    for_partner: set[int]
+    """The skipped samples that failed only because one that they mix with did."""
     views: int = 0
     """How many views there are; 0 without a `views` step."""
     drawn: list[list[dict[str, Any]]] | None = None
@@ -121,7 +120,7 @@ class Pending:
         if self._result is None:
             raise CancelledError("the request was cancelled")
         if (errors := self._result.errors) and not self._request.skips:
-            index = min(errors, key=lambda index: (failed_with_partner(errors[index]), index))
+            index = min(own_errors(self._result))
             raise SampleError(index, errors[index])
         return self._result
 
@@ -131,10 +130,11 @@ class Pending:
 
     def _collect(self, job: "_native.Job") -> Result:
         request = self._request
-        views, seed_bytes, causes, drawn = _native.collect(job, request.layout)
+        views, seed_bytes, failures, drawn = _native.collect(job, request.layout)
         seeds = np.frombuffer(seed_bytes, np.uint64)
         indices = np.arange(len(seeds))
-        errors = dict(causes)
+        errors = {index: cause for index, cause, _ in failures}
+        for_partner = {index for index, _, blameless in failures if blameless}
         if errors:
             indices = np.delete(indices, list(errors))
             seeds = seeds[indices]
@@ -146,10 +146,11 @@ class Pending:
             fields = {name: [view.get(name) for view in views] for name in set().union(*views)}
             fields["views"] = len(views)
         if request.records:
-            fields["drawn"] = [json.loads(text) for _, text in drawn]
-        return Result(seeds=seeds, indices=indices, errors=errors, **fields)
+            fields["drawn"] = [json.loads(text) for text in drawn]
+        return Result(seeds=seeds, indices=indices, errors=errors, for_partner=for_partner, **fields)
 
 
-def failed_with_partner(cause: str) -> bool:
-    """Whether the sample itself is good."""
-    return _PARTNER_FAILED.search(cause) is not None
+def own_errors(result: Result) -> dict[int, str]:
+    """Those of the samples that are bad themselves, or all if none is."""
+    own = {index: cause for index, cause in result.errors.items() if index not in result.for_partner}
+    return own or result.errors

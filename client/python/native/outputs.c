@@ -218,15 +218,23 @@ static PyObject *collect_views(struct collection *from) {
     return views;
 }
 
-// (index, cause) of each bad sample, or with `good` (index, drawn recipe) of each recorded one.
-static PyObject *collect_texts(const augd_result *result, bool good) {
+// (index, cause, for_partner) of each bad sample.
+static PyObject *collect_failures(const augd_result *result) {
     const struct augd_outcome *outcomes = augd_outcomes(result);
     PyObject *list = PyList_New(0);
-    for (size_t i = 0, count = augd_count(result); list && i < count; i++) {
-        const char *text = good ? outcomes[i].drawn : outcomes[i].cause;
-        if (text && good == (outcomes[i].status == AUGD_OK))
-            list = appended(list, Py_BuildValue("nN", (Py_ssize_t)i, text_of(text)));
-    }
+    for (size_t i = 0, count = augd_count(result); list && i < count; i++)
+        if (outcomes[i].status != AUGD_OK)
+            list = appended(list, Py_BuildValue("nNN", (Py_ssize_t)i, text_of(outcomes[i].cause),
+                                                PyBool_FromLong(outcomes[i].for_partner)));
+    return list;
+}
+
+static PyObject *collect_drawn(const augd_result *result) {
+    const struct augd_outcome *outcomes = augd_outcomes(result);
+    PyObject *list = PyList_New(0);
+    for (size_t i = 0, count = augd_count(result); list && i < count; i++)
+        if (outcomes[i].drawn)
+            list = appended(list, text_of(outcomes[i].drawn));
     return list;
 }
 
@@ -237,8 +245,8 @@ PyObject *outputs_collect(augd_result *result, PyObject *owner, enum augd_layout
     PyObject *parts = PyList_New(0);
     parts = parts ? appended(parts, collect_views(&from)) : NULL;
     parts = parts ? appended(parts, PyByteArray_FromStringAndSize(seeds, seed_bytes)) : NULL;
-    parts = parts ? appended(parts, collect_texts(result, false)) : NULL;
-    parts = parts ? appended(parts, collect_texts(result, true)) : NULL;
+    parts = parts ? appended(parts, collect_failures(result)) : NULL;
+    parts = parts ? appended(parts, collect_drawn(result)) : NULL;
     PyObject *tuple = parts ? PyList_AsTuple(parts) : NULL;
     Py_XDECREF(parts);
     return tuple;

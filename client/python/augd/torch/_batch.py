@@ -12,7 +12,7 @@ from .._client import Client
 from .._errors import RequestError, SampleError
 from .._inputs import Array
 from .._request import Options
-from .._result import Result, failed_with_partner
+from .._result import Result, own_errors
 from . import _labels
 from ._order import Ticket
 from ._reading import File, Samples
@@ -110,7 +110,19 @@ class Batch:
                 if repeated := keywords.keys() & options.keys():
                     raise RequestError(f"a sample may hold its {min(repeated)} only once")
                 options.update(keywords)
+        if not settings.frames and any(boxes is not None for boxes in options.get("boxes", ())):
+            self._check_columns(options["boxes"])
         self._pending = settings.client.submit(images, settings.recipe, **options)
+
+    def _check_columns(self, boxes: Sequence[Any]) -> None:
+        if any(isinstance(column[0], Mapping) for column in self._targets.values()):
+            return
+        for at, column in enumerate(self._samples.labels):
+            if at not in self._targets and _labels.lists_instances(column, boxes):
+                raise RequestError(
+                    "classes beside the boxes would not follow those that are kept: "
+                    'return (image, {"boxes": ..., "labels": ...})'
+                )
 
     def _holds_targets(self, column: Any, image: Any) -> bool:
         first = column[0]
@@ -124,8 +136,7 @@ class Batch:
         """Returns whether any sample is left. Runs the batch again if a bad one took others with it."""
         ticket, images, labels, form = self._samples
         frames = self._settings.frames or 1
-        own = {at: cause for at, cause in result.errors.items() if not failed_with_partner(cause)}
-        bad = {at // frames: cause for at, cause in (own or result.errors).items()}
+        bad = {at // frames: cause for at, cause in own_errors(result).items()}
         if not self._settings.skips:
             raise SampleError(ticket.indices[min(bad)], bad[min(bad)])
         self.errors.update((ticket.indices[row], cause) for row, cause in bad.items())

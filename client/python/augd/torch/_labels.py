@@ -68,6 +68,15 @@ def target_keywords(labels: Sequence[Any]) -> dict[str, list[Any]]:
     return keywords
 
 
+def lists_instances(column: Sequence[Any], boxes: Sequence[Any]) -> bool:
+    """Whether each label has one entry for each of its sample's boxes."""
+    return all(
+        (isinstance(label, list | tuple) or getattr(label, "ndim", 0) > 0) and len(label) == len(own)
+        for label, own in zip(column, boxes)
+        if own is not None
+    )
+
+
 def _like(key: str | None, given: Any, values: Array) -> torch.Tensor:
     return as_tensor(values[None] if values.ndim == 2 and _is_one_plane(key, given) else values)
 
@@ -137,6 +146,8 @@ def soften(labels: Any, partners: Array, lambdas: Array, class_count: Callable[[
         if labels.min() < 0 or labels.max() >= classes:
             raise RequestError(f"labels must lie in 0..{classes - 1}, since there are {classes} classes")
         labels = torch.zeros(len(labels), classes).scatter_(1, labels.long()[:, None], 1.0)
+    if not labels.is_floating_point() and labels.shape[1:] == (1,) and labels.max() > 1:
+        raise RequestError("a class number that is to be mixed must be a scalar, not a vector of one entry")
     labels = labels if labels.is_floating_point() else labels.float()
     shares = torch.from_numpy(lambdas).to(labels.dtype).reshape(-1, *[1] * (labels.ndim - 1))
     return torch.lerp(labels[torch.from_numpy(partners)], labels, shares)
