@@ -4,7 +4,7 @@
 #include <stddef.h>
 
 // Kernels work in whole vectors, so they may touch this much on either side of a block.
-enum { BLOCK_SLACK = 512 };
+enum { BLOCK_SLACK = 1024 };
 
 struct blocks {
     struct block *spare; // the last given back comes first

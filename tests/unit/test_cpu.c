@@ -1,6 +1,9 @@
 // Every instruction set against the plain twin, on awkward sizes and strides, guard bytes included.
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "server/cpu/blocks.h"
 #include "server/cpu/cpu.h"
@@ -95,6 +98,50 @@ START_TEST(images_of_many_strips_match_the_plain_twin) {
 }
 END_TEST
 
+// Random bits, so NaN and infinity too, that begin or end at a page which cannot be touched.
+struct fenced {
+    uint8_t *mapping;
+    size_t size;
+};
+
+static struct fenced fence(struct augd_tensor *input, unsigned seed) {
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), bytes = tensor_bytes(input);
+    size_t inside = (bytes + page - 1) / page * page, size = inside + 2 * page;
+    uint8_t *mapping = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    ck_assert_int_eq(mprotect(mapping + page, inside, PROT_READ | PROT_WRITE), 0);
+    uint8_t *data = mapping + page + (seed % 4 ? inside - bytes : 0);
+    *input = tensor_packed(data, input->type, input->height, input->width, input->channels,
+                           seed % 3 ? AUGD_HWC : AUGD_CHW);
+    for (size_t i = 0; i < bytes; i++)
+        data[i] = rand_r(&seed) % 3 ? (uint8_t)rand_r(&seed) : UINT8_MAX;
+    return (struct fenced){mapping, size};
+}
+
+static void run_fenced(struct arena *arena, struct cpu_engine *engine, const struct random_graph *drawn,
+                       unsigned seed) {
+    struct job job = bind(arena, drawn, 0);
+    size_t count = (size_t)drawn->compiled.input_count;
+    struct augd_tensor *inputs = arena_copy(arena, job.inputs, count * sizeof *inputs);
+    struct fenced *fences = arena_zeroed(arena, count, sizeof *fences);
+    for (size_t i = 0; i < count; i++)
+        fences[i] = fence(&inputs[i], seed);
+    job.inputs = inputs;
+    ck_assert(cpu_run(engine, &job));
+    for (size_t i = 0; i < count; i++)
+        munmap(fences[i].mapping, fences[i].size);
+}
+
+// A client may rewrite its pixels after they were checked, and its tensor may end where its memory does.
+START_TEST(no_input_makes_a_kernel_leave_its_memory) {
+    struct cpu_engine *engine = cpu_create(_i);
+    struct arena arena = {0};
+    for (unsigned seed = 0; seed < 1500; seed++, arena_reset(&arena))
+        run_fenced(&arena, engine, random_graph(&arena, seed, seed % 20 ? 48 : 300), seed);
+    arena_free(&arena);
+    cpu_destroy(engine);
+}
+END_TEST
+
 START_TEST(the_range_sees_every_value) {
     enum { HEIGHT = 3, WIDTH = 2500, CHANNELS = 3, COUNT = HEIGHT * WIDTH * CHANNELS };
     static float values[COUNT];
@@ -135,6 +182,7 @@ Suite *test_suite(void) {
     TCase *cases = tcase_create("cpu");
     tcase_add_test(cases, small_images_match_the_plain_twin);
     tcase_add_test(cases, images_of_many_strips_match_the_plain_twin);
+    tcase_add_loop_test(cases, no_input_makes_a_kernel_leave_its_memory, CPU_BASELINE, cpu_best_level() + 1);
     tcase_add_test(cases, the_range_sees_every_value);
     tcase_add_test(cases, blocks_are_reused_and_trimmed);
     suite_add_tcase(suite, cases);

@@ -3,6 +3,8 @@
 
 #include "server/cpu/kernels/run.h"
 
+_Static_assert(PERMUTED_REACH * sizeof(float) <= BLOCK_SLACK, "pick() may start on a block's last float");
+
 struct columns {
     int first, span;                    // the source columns that the tile reads
     int reach;                          // above every index
@@ -35,7 +37,7 @@ FUNCTION void arrange_columns(struct columns *columns, const union word *starts,
     }
 }
 
-// The floats between the lanes of a loaded source row, with room for pick() to overshoot.
+// The floats between the lanes of a loaded source row, with room for whole vectors past its end.
 FUNCTION int row_pitch(int span) {
     return whole_vectors(span) + 4 * VECTOR;
 }

@@ -113,14 +113,16 @@ FUNCTION void stream_floats(void *to, vfloat vector) {
 #endif
 }
 
-// from[index], where every index is below `reach`. May read up to two vectors past that.
-// Permuting a few vectors is several times faster than the gather instruction.
+// Up to this reach, permuting whole vectors is several times faster than the gather instruction.
+enum { PERMUTED_REACH = VECTOR == 16 ? 256 : 32 };
+
+// from[index], where every index is below `reach`. May read all PERMUTED_REACH floats, whatever the indices.
 FUNCTION vfloat pick(const float *from, vint index, int reach) {
 #if VECTOR == 16
     __m512i at = (__m512i)index;
     if (reach <= 16)
         return _mm512_permutexvar_ps(at, load_floats(from));
-    if (reach > 256)
+    if (reach > PERMUTED_REACH)
         return _mm512_i32gather_ps(at, from, 4);
     __m512 picked = _mm512_permutex2var_ps(load_floats(from), at, load_floats(from + 16));
     for (int part = 32; part < reach; part += 32)
@@ -130,7 +132,7 @@ FUNCTION vfloat pick(const float *from, vint index, int reach) {
     return picked;
 #else
 #if VECTOR == 8
-    if (reach <= 32) {
+    if (reach <= PERMUTED_REACH) {
         __m256 picked = _mm256_permutevar8x32_ps(load_floats(from), (__m256i)index);
         for (int part = 8; part < reach; part += 8)
             picked =
