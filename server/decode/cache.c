@@ -23,7 +23,8 @@ enum {
     FULL_CREDIT = 256 << 20,
     CREDIT_PER_REPEAT = 16,
     SHORTEST_DROUGHT = 64,
-    SECRET_SIZE = 32,
+    MAC_SECRET_SIZE = 32,
+    CIPHER_SECRET_SIZE = 16,
 };
 
 struct cache_entry {
@@ -59,7 +60,7 @@ struct shard {
 struct cache {
     struct shard shards[SHARDS];
     size_t capacity, bucket_count, sighting_sets; // the counts are per shard
-    uint8_t secret[SECRET_SIZE];
+    uint8_t secret[MAC_SECRET_SIZE + CIPHER_SECRET_SIZE];
     alignas(64) _Atomic uint64_t clock, last_hit;
     _Atomic uint64_t drought_start; // the last hit before a whole cache's worth of misses
     _Atomic size_t bytes, entries;
@@ -135,36 +136,46 @@ struct cache_stats cache_stats(struct cache *cache) {
     return stats;
 }
 
+// Poly1305 is linear in its secret, and a client can sense which files share a shard or a set of sightings.
+// Enciphering the digest keeps that from telling anything about the secret.
 struct cache_hasher {
     EVP_MAC_CTX *mac;
+    EVP_CIPHER_CTX *cipher;
     const uint8_t *secret;
 };
 
 struct cache_hasher *cache_hasher_create(const struct cache *cache) {
     struct cache_hasher *hasher = malloc(sizeof *hasher);
-    EVP_MAC *poly1305 = EVP_MAC_fetch(NULL, "POLY1305", NULL);
-    EVP_MAC_CTX *mac = hasher && poly1305 ? EVP_MAC_CTX_new(poly1305) : NULL;
-    EVP_MAC_free(poly1305);
-    if (!mac) {
-        free(hasher);
+    if (!hasher)
         return NULL;
-    }
-    *hasher = (struct cache_hasher){mac, cache->secret};
-    return hasher;
+    EVP_MAC *poly1305 = EVP_MAC_fetch(NULL, "POLY1305", NULL);
+    *hasher = (struct cache_hasher){poly1305 ? EVP_MAC_CTX_new(poly1305) : NULL, EVP_CIPHER_CTX_new(),
+                                    cache->secret};
+    EVP_MAC_free(poly1305);
+    if (hasher->mac && hasher->cipher &&
+        EVP_EncryptInit(hasher->cipher, EVP_aes_128_ecb(), cache->secret + MAC_SECRET_SIZE, NULL))
+        return hasher;
+    cache_hasher_destroy(hasher);
+    return NULL;
 }
 
 void cache_hasher_destroy(struct cache_hasher *hasher) {
-    if (hasher)
-        EVP_MAC_CTX_free(hasher->mac);
+    if (!hasher)
+        return;
+    EVP_MAC_CTX_free(hasher->mac);
+    EVP_CIPHER_CTX_free(hasher->cipher);
     free(hasher);
 }
 
 bool cache_hash(struct cache_hasher *hasher, const uint8_t *bytes, size_t size, uint8_t variant,
                 struct cache_key *key) {
-    size_t written;
-    return EVP_MAC_init(hasher->mac, hasher->secret, SECRET_SIZE, NULL) &&
+    uint8_t digest[sizeof key->words];
+    size_t digested;
+    int enciphered;
+    return EVP_MAC_init(hasher->mac, hasher->secret, MAC_SECRET_SIZE, NULL) &&
            EVP_MAC_update(hasher->mac, bytes, size) && EVP_MAC_update(hasher->mac, &variant, 1) &&
-           EVP_MAC_final(hasher->mac, (uint8_t *)key->words, &written, sizeof key->words);
+           EVP_MAC_final(hasher->mac, digest, &digested, sizeof digest) &&
+           EVP_EncryptUpdate(hasher->cipher, (uint8_t *)key->words, &enciphered, digest, sizeof digest);
 }
 
 uint8_t *cache_pixels(struct cache_entry *entry) {

@@ -130,6 +130,19 @@ START_TEST(digests_differ_between_daemons) {
 }
 END_TEST
 
+// A bare Poly1305 digest takes only a few different steps as one byte counts up.
+START_TEST(keys_of_related_files_are_unrelated) {
+    enum { FILES = 64 };
+    struct cache_key keys[FILES];
+    for (int i = 0; i < FILES; i++)
+        ck_assert(cache_hash(hasher, &(uint8_t){(uint8_t)i}, 1, 0, &keys[i]));
+    for (int i = 1; i < FILES; i++)
+        for (int j = 1; j < i; j++)
+            ck_assert_uint_ne(keys[i].words[0] - keys[i - 1].words[0],
+                              keys[j].words[0] - keys[j - 1].words[0]);
+}
+END_TEST
+
 START_TEST(entries_follow_content_mode_and_turn) {
     struct decoder *cached = decoder_create(cache), *plain = decoder_create(NULL);
     struct augd_tensor picture = make_picture(90, 90, 3, 1);
@@ -225,6 +238,7 @@ Suite *test_suite(void) {
     tcase_add_test(cases, a_set_that_never_repeats_evicts_nothing);
     tcase_add_test(cases, jobs_that_start_together_decode_each_file_about_once);
     tcase_add_test(cases, digests_differ_between_daemons);
+    tcase_add_test(cases, keys_of_related_files_are_unrelated);
     tcase_add_test(cases, entries_follow_content_mode_and_turn);
     tcase_add_loop_test(cases, threads_share_entries_while_others_are_evicted_or_fail, 0, 2);
     suite_add_tcase(suite, cases);

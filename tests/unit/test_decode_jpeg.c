@@ -128,7 +128,7 @@ END_TEST
 START_TEST(damaged_markers_give_the_same_result_for_every_window) {
     unsigned seed = 2;
     for (int i = 0; i < 150; i++) {
-        struct file file = make_jpeg(160, 120, 3, random_options(i % 5, &seed));
+        struct file file = make_jpeg(160, 120, i % 7 ? 3 : 1, random_options(i % 8, &seed));
         damage_scan(file, &seed);
         uint8_t *at = file.bytes + file.size / 2 + rand_r(&seed) % (file.size / 3);
         if (i % 3)
