@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/cli/picture.h"
 #include "client/cli/recipe.h"
 #include "client/cli/saving.h"
 #include "client/cli/sheet.h"

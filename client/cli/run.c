@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "client/cli/picture.h"
 #include "client/cli/recipe.h"
 #include "client/cli/saving.h"
 #include "proto/clock.h"

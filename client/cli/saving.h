@@ -1,7 +1,7 @@
 // Writes output files, and never over an input.
 #pragma once
 
-#include "client/cli/picture.h"
+#include "client/cli/encode.h"
 #include "client/cli/sources.h"
 
 struct saver {
