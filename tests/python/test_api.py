@@ -76,6 +76,22 @@ def test_pil_images_give_the_colours_that_they_show(client, mode, shown):
     np.testing.assert_array_equal(client.augment([image], [], **SAME).images[0], expected)
 
 
+def test_large_pil_images_keep_their_own_pixels(client):
+    pixels = np.random.default_rng(0).integers(0, 256, (1501, 1501, 3), np.uint8)
+    arrays = [pixels + shift for shift in range(6)] + [pixels[..., :1] / np.float32(255)]
+    images = [Image.fromarray(array.squeeze()) for array in arrays]
+    for image, expected in zip(client.augment(images, [], **SAME).images, [*arrays[:6], pixels[..., :1]]):
+        assert np.array_equal(image, expected)
+
+
+def test_a_pil_image_that_cannot_be_loaded_fails_alone(client, tmp_path):
+    Image.fromarray(PIXELS[0]).save(path := tmp_path / "cut.png")
+    path.write_bytes(path.read_bytes()[:100])
+    with Image.open(path) as cut:
+        result = client.augment([cut, PIXELS[1]], [], on_error="skip")
+    assert result.indices.tolist() == [1] and "cut.png: image file is truncated" in result.errors[0]
+
+
 def test_an_ambiguous_shape_needs_input_layout(client):
     tiny = PIXELS[:, :3, :5]
     with pytest.raises(augd.RequestError, match="input_layout"):

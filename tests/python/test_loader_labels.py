@@ -153,3 +153,13 @@ def test_classes_beside_boxes_are_refused_rather_than_left_out_of_step(first_bat
     with pytest.raises(augd.RequestError, match="would not follow"):
         first_batch([(SHADES[0], boxes, torch.tensor([4, 7]))], FLIP)
     assert first_batch([(SHADES[0], boxes, 4)], FLIP)[1][0][0].tolist() == [38, 1, 39, 2]
+
+
+def test_a_mask_with_a_last_axis_of_one_follows_the_image(first_batch):
+    _, masks = first_batch([(SHADES[0], MASK[..., None])] * 2, FLIP)
+    np.testing.assert_array_equal(masks, [MASK[:, ::-1, None]] * 2)
+
+
+def test_no_classes_are_still_integers(first_batch):
+    _, [target] = first_batch([(SHADES[0], {"boxes": [], "labels": []})], FLIP)
+    assert target["boxes"].shape == (0, 4) and target["labels"].dtype == torch.int64

@@ -1,4 +1,4 @@
-"""Brings whatever users pass into the few forms that the extension reads."""
+"""Brings recipes, seeds and targets into the few forms that the extension reads."""
 
 import array
 import json
@@ -16,8 +16,6 @@ from ._errors import RecipeError, RequestError
 Array: TypeAlias = NDArray[Any]
 Recipe: TypeAlias = Sequence[Mapping[str, Any]] | str | os.PathLike[str]
 
-_HWC = 1  # enum augd_layout
-_PLAIN_PIL_MODES = ("L", "RGB", "RGBA", "F")
 _MASK_TYPES = (np.uint8, np.uint16, np.int32)
 
 
@@ -31,49 +29,6 @@ def is_pil(value: object) -> bool:
 
 def as_array(value: Any) -> Array:
     return value.numpy(force=True) if is_tensor(value) else np.asarray(value)
-
-
-def _pil_pixels(image: Any) -> Array:
-    if image.mode == "I" or image.mode.startswith("I;16"):
-        return np.asarray(image).clip(0, 65535).astype(np.uint16)
-    if image.mode not in _PLAIN_PIL_MODES:
-        image = image.convert("L" if image.mode in ("1", "LA") else "RGB")
-    return np.asarray(image)
-
-
-def convert_image(image: Any, index: int, layout: int) -> tuple[Any, int, bool]:
-    """For what is not an array, bytes or text: a stand-in that is, its layout, and whether it is bfloat16."""
-    if is_tensor(image):
-        torch = sys.modules["torch"]
-        if image.dtype is torch.bfloat16:
-            return image.detach().view(torch.int16).numpy(force=True).view(np.uint16), layout, True
-        return image.numpy(force=True), layout, False
-    if is_pil(image):
-        return _pil_pixels(image), _HWC, False
-    if isinstance(image, os.PathLike):
-        return os.fsdecode(image), layout, False
-    if hasattr(image, "__array__"):
-        return np.asarray(image), layout, False
-    raise RequestError(
-        f"sample {index}: an image is an array, a tensor, a PIL image, the bytes of a file or a path, "
-        f"not {type(image).__name__}"
-    )
-
-
-def batch_of(images: Any) -> Any:
-    """A tuple of images, or one array or tensor of four axes."""
-    if isinstance(images, list | tuple):
-        return tuple(images)
-    if getattr(images, "ndim", 1) != 1:  # one axis is a column of images, as pandas and Ray have
-        if images.ndim != 4:
-            raise RequestError(
-                f"`images` must have 4 axes, not shape {tuple(images.shape)}: pass [image] for one image, "
-                "or images[..., None] for a stack of grey ones"
-            )
-        return images
-    if isinstance(images, str | bytes | bytearray | Mapping) or not isinstance(images, Iterable):
-        raise RequestError("`images` must be a batch: pass [image] for one image")
-    return tuple(images)
 
 
 def _plain(value: Any) -> Any:

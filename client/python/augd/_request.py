@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from . import _inputs
 from ._errors import RequestError
+from ._images import Converter, batch_of
 from ._inputs import Recipe
 
 if TYPE_CHECKING:
@@ -66,17 +67,19 @@ class Request:
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
         if recipe is None and options.get("drawn") is None:
             raise RequestError("pass a recipe, or `drawn` to replay; the recipe [] only decodes and converts")
-        batch = _inputs.batch_of(images)
+        batch = batch_of(images)
         text = None if recipe is None else _inputs.recipe_text(recipe)
         self.layout = choice("layout", options.get("layout", "chw"), _LAYOUTS)
         self.skips = bool(choice("on_error", options.get("on_error", "raise"), ("raise", "skip")))
         self.records = options.get("record", False)
         self.has_views = text is not None and '"views"' in text
         self.mask_types: list[Any] = []
+        converter = Converter()
+        self.failures = converter.failures
         seeds = options.get("seeds")
         self.native: _native.Request = (
             batch,
-            _inputs.convert_image,
+            converter,
             text,
             None if seeds is None else _inputs.seeds_of(seeds, len(batch), options.get("frames", 1)),
             self._columns(options, len(batch)),

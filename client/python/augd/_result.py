@@ -133,7 +133,7 @@ class Pending:
         views, seed_bytes, failures, drawn = _native.collect(job, request.layout)
         seeds = np.frombuffer(seed_bytes, np.uint64)
         indices = np.arange(len(seeds))
-        errors = {index: cause for index, cause, _ in failures}
+        errors = {index: cause for index, cause, _ in failures} | request.failures
         for_partner = {index for index, _, blameless in failures if blameless}
         if errors:
             indices = np.delete(indices, list(errors))

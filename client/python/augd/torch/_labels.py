@@ -26,18 +26,23 @@ def as_tensor(values: Array) -> torch.Tensor:
     return torch.from_numpy(values.astype(np.int32) if values.dtype == np.uint16 else values)
 
 
+def _possible_sides(array: Any) -> set[tuple[int, ...]]:
+    """Channels may come first or last."""
+    return {tuple(array.shape[:2]), tuple(array.shape[-2:])}
+
+
 def is_bare_target(label: Any, image: Any) -> bool:
     """An array is a mask if it has the image's size or, where only the server knows that, is large."""
     if type(label).__name__ in _TV_TENSORS or is_pil(label):
         return True
     if getattr(label, "ndim", 0) < 2:
         return False
-    sides = tuple(label.shape[-2:])
+    sides = _possible_sides(label)
     if is_pil(image):
-        return sides == (image.height, image.width)
+        return (image.height, image.width) in sides
     if getattr(image, "ndim", 0) >= 2:
-        return sides in (tuple(image.shape[:2]), tuple(image.shape[-2:]))
-    return bool(min(sides) >= _SMALLEST_MASK_SIDE)
+        return bool(sides & _possible_sides(image))
+    return max(map(min, sides)) >= _SMALLEST_MASK_SIDE
 
 
 def targets_in(label: Any) -> dict[str | None, str]:
@@ -51,9 +56,11 @@ def targets_in(label: Any) -> dict[str | None, str]:
     return targets
 
 
-def _is_one_plane(key: str | None, target: Any) -> bool:
-    """torchvision reads a semantic mask as 1 x H x W. Under "masks" that shape is one instance."""
-    return key in (None, "mask") and getattr(target, "ndim", 0) == 3 and len(target) == 1
+def _spare_axis(key: str | None, target: Any) -> int | None:
+    """A semantic mask may be 1 x H x W or H x W x 1. Under "masks" the first axis counts instances."""
+    if key not in (None, "mask") or getattr(target, "ndim", 0) != 3:
+        return None
+    return next((axis for axis in (0, 2) if target.shape[axis] == 1), None)
 
 
 def target_keywords(labels: Sequence[Any]) -> dict[str, list[Any]]:
@@ -62,8 +69,8 @@ def target_keywords(labels: Sequence[Any]) -> dict[str, list[Any]]:
     for index, label in enumerate(labels):
         for key, keyword in targets_in(label).items():
             target = label if key is None else label[key]
-            if keyword == "masks" and _is_one_plane(key, target):
-                target = target[0]
+            if keyword == "masks" and (axis := _spare_axis(key, target)) is not None:
+                target = as_array(target).squeeze(axis)
             keywords.setdefault(keyword, [None] * len(labels))[index] = target
     return keywords
 
@@ -78,15 +85,21 @@ def lists_instances(column: Sequence[Any], boxes: Sequence[Any]) -> bool:
 
 
 def _like(key: str | None, given: Any, values: Array) -> torch.Tensor:
-    return as_tensor(values[None] if values.ndim == 2 and _is_one_plane(key, given) else values)
+    axis = _spare_axis(key, given) if values.ndim == 2 else None
+    return as_tensor(values if axis is None else np.expand_dims(values, axis))
+
+
+def _entries(values: Any) -> Array:
+    """NumPy would make an empty list float64, and detectors refuse such classes."""
+    return np.empty(0, np.int64) if isinstance(values, list | tuple) and not values else as_array(values)
 
 
 def _follow(labels: Sequence[Any], key: str, own: int, kept: Array, sources: Array | None) -> Any:
     """The entries under `key` of the instances that are left, from whichever samples they came."""
     if sources is None or not len(kept):
-        entries = as_array(labels[own][key])[kept]
+        entries = _entries(labels[own][key])[kept]
     else:
-        tables = {source: as_array(labels[source][key]) for source in set(sources.tolist())}
+        tables = {source: _entries(labels[source][key]) for source in set(sources.tolist())}
         entries = np.array([tables[source][at] for source, at in zip(sources.tolist(), kept)])
     return as_tensor(entries) if entries.dtype.kind in "biuf" else entries.tolist()
 
