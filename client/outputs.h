@@ -12,9 +12,9 @@ struct outputs {
     bool *present; // in this attempt
     size_t present_count;
 
-    struct block *region;  // where the server writes, unless results come inline
-    struct block *memory;  // where the caller reads: the region, or a copy
-    struct kept *kept;     // the replies and earlier memory that outcomes point into
+    struct block *region; // where the server writes, unless results come inline
+    struct block *memory; // where the caller reads: the region, or a copy
+    struct kept *kept;    // the replies and earlier memory that outcomes point into
 };
 
 struct quota {

@@ -23,7 +23,7 @@
 struct augd_server {
     LIST_ENTRY(augd_server) all;
     pid_t pid;
-    int lifeline; // -1 in a forked child
+    int lifeline;         // -1 in a forked child
     char addresses[4096]; // each ends with a zero byte, and an empty one ends them
 };
 

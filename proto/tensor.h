@@ -28,7 +28,8 @@ static inline struct augd_tensor tensor_packed(void *data, enum augd_type type, 
 
 // The size of the same pixels, packed.
 static inline size_t tensor_bytes(const struct augd_tensor *tensor) {
-    return type_size(tensor->type) * (size_t)tensor->height * (size_t)tensor->width * (size_t)tensor->channels;
+    return type_size(tensor->type) * (size_t)tensor->height * (size_t)tensor->width *
+           (size_t)tensor->channels;
 }
 
 static inline uint8_t *tensor_at(const struct augd_tensor *tensor, int32_t x, int32_t y, int32_t channel) {

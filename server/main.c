@@ -33,12 +33,12 @@ enum {
 enum { SIGNALS, PARENT, EVENT_COUNT };
 
 // Must come before any thread starts, so that all of them inherit the mask.
-static int catch_signals(bool private) {
+static int catch_signals(bool is_private) {
     sigset_t stopping;
     sigemptyset(&stopping);
     sigaddset(&stopping, SIGTERM);
     signal(SIGPIPE, SIG_IGN);
-    if (private) { // the terminal's signals are for the parent, which may choose to carry on
+    if (is_private) { // the terminal's signals are for the parent, which may choose to carry on
         signal(SIGINT, SIG_IGN);
         signal(SIGHUP, SIG_IGN);
     } else {
@@ -53,7 +53,8 @@ static int connection_limit(void) {
     getrlimit(RLIMIT_NOFILE, &files);
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
-    rlim_t left = files.rlim_cur / 2 > OWN_DESCRIPTORS ? files.rlim_cur - OWN_DESCRIPTORS : files.rlim_cur / 2;
+    rlim_t left =
+        files.rlim_cur / 2 > OWN_DESCRIPTORS ? files.rlim_cur - OWN_DESCRIPTORS : files.rlim_cur / 2;
     rlim_t limit = left / (CONNECTIONS_PER_HANDSHAKE + 1) * CONNECTIONS_PER_HANDSHAKE;
     if (limit >= LIMIT_CONNECTIONS)
         return LIMIT_CONNECTIONS;
@@ -96,24 +97,24 @@ static void drain(struct net *net, struct pollfd events[EVENT_COUNT]) {
 }
 
 static bool serve(const struct options *options, struct augd_error *error) {
-    bool private = options->parent_fd >= 0;
+    bool is_private = options->parent_fd >= 0;
     struct pollfd events[EVENT_COUNT] = {
-        [SIGNALS] = {.fd = catch_signals(private), .events = POLLIN},
+        [SIGNALS] = {.fd = catch_signals(is_private), .events = POLLIN},
         [PARENT] = {.fd = options->parent_fd, .events = POLLRDHUP},
     };
     if (events[SIGNALS].fd < 0)
         return fail(error, AUGD_UNAVAILABLE, "cannot watch for signals: %s", strerror(errno));
-    if (private) // the service is its parent, which must not be reported ready or stopping
+    if (is_private) // the service is its parent, which must not be reported ready or stopping
         unsetenv("NOTIFY_SOCKET");
     int connections = connection_limit();
     struct net_config config = {
-        .listen = {.addresses = options->listen, .count = options->listen_count, .private = private},
+        .listen = {.addresses = options->listen, .count = options->listen_count, .is_private = is_private},
         .key_file = options->key_file,
         .metrics = options->metrics,
         .sched = options->sched,
         .limits = {.connections = connections,
-.handshakes = connections / CONNECTIONS_PER_HANDSHAKE,
-.regions = MOST_REGIONS,
+                   .handshakes = connections / CONNECTIONS_PER_HANDSHAKE,
+                   .regions = MOST_REGIONS,
                    .stall_ms = STALL_MS,
                    .handshake_ms = HANDSHAKE_MS,
                    .idle_memory_ms = IDLE_MEMORY_MS},

@@ -232,8 +232,7 @@ static const char *find_stall(struct connection *connection, int64_t now) {
 
 static bool retire_idle_regions(struct connection *connection, int64_t now) {
     const struct hub *hub = connection->hub;
-    int64_t life = hub->limits.idle_memory_ms * NS_PER_MS,
-            short_life = SHORTAGE_IDLE_MS * NS_PER_MS;
+    int64_t life = hub->limits.idle_memory_ms * NS_PER_MS, short_life = SHORTAGE_IDLE_MS * NS_PER_MS;
     if (now - hub->region_shortage_ns < short_life && short_life < life)
         life = short_life;
     return regions_retire(&connection->session.regions, connection->tick.loop, now - life);
@@ -295,7 +294,7 @@ void connection_open(struct hub *hub, struct lane *lane, int socket, bool tcp) {
         connection->seat = (struct seat){.identity = transport_peer(&connection->transport),
                                          .lane = lane,
                                          .attention = {.run = attend, .context = connection},
- .handshaking = connection->transport.tls != NULL};
+                                         .handshaking = connection->transport.tls != NULL};
         struct augd_error error;
         if (hub_enter(hub, &connection->seat, &error))
             return;

@@ -194,9 +194,9 @@ static bool inherit(struct listeners *listeners, int socket, bool tls, struct au
     return true;
 }
 
-static bool open_default(struct listeners *listeners, bool private, struct augd_error *error) {
+static bool open_default(struct listeners *listeners, bool is_private, struct augd_error *error) {
     char path[PATH_BYTES];
-    if (private) {
+    if (is_private) {
         // Not $TMPDIR, which on clusters is often longer than a socket's path may be.
         char folder[sizeof listeners->private_folder] = "/tmp/augd-XXXXXX";
         if (!mkdtemp(folder))
@@ -228,7 +228,7 @@ bool listeners_open(struct listeners *listeners, const struct listen_config *con
     for (int i = 0; i < inherited; i++)
         if (!inherit(listeners, SD_LISTEN_FDS_START + i, tls, error))
             return false;
-    return listeners->count || open_default(listeners, config->private, error);
+    return listeners->count || open_default(listeners, config->is_private, error);
 }
 
 void listeners_close(struct listeners *listeners) {

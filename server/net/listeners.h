@@ -19,7 +19,7 @@ struct listeners {
 struct listen_config {
     const char *const *addresses;
     int count;
-    bool private; // the default is a socket in a fresh folder, not the system's
+    bool is_private; // the default is a socket in a fresh folder, not the system's
 };
 
 // Without `tls`, TCP beyond loopback is refused. Call listeners_close() also after a failure.

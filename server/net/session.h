@@ -19,7 +19,7 @@ struct session {
     atomic_bool admitted; // the bytes that sched_admit() put off have been reserved
     bool takes_regions;
     struct arrival *unpacking; // a frame that another thread has; the next must wait for it
-    bool refused; // the connection must end once its replies are out
+    bool refused;              // the connection must end once its replies are out
 
     LIST_HEAD(, job) running;
     TAILQ_HEAD(, job) answered; // their pixels may still be waiting in the outbox

@@ -17,12 +17,12 @@ enum { PATIENCE_MS = 200, SIDE = 1024, REGIONS = 3 };
 static struct net *start(const char *address, const char *key_file) {
     signal(SIGPIPE, SIG_IGN);
     struct net_config config = {
-        .listen = {.addresses = &address, .count = address != NULL, .private = true},
+        .listen = {.addresses = &address, .count = address != NULL, .is_private = true},
         .key_file = key_file,
         .sched = {.engine = ENGINE_CPU, .threads = 1, .memory = 256 << 20},
         .limits = {.connections = 8,
-.handshakes = 4,
-.regions = REGIONS,
+                   .handshakes = 4,
+                   .regions = REGIONS,
                    .stall_ms = PATIENCE_MS,
                    .handshake_ms = PATIENCE_MS,
                    .idle_memory_ms = PATIENCE_MS},
@@ -156,7 +156,8 @@ START_TEST(past_the_servers_regions_pixels_take_the_socket) {
 END_TEST
 
 START_TEST(a_users_name_stays_inside_its_label) {
-    json_t *stats = json_pack("{s:[{s:i,s:s,s:i,s:i}]}", "clients", "id", 1, "user", "a\"} 1\nb\\", "pid", 2, "queued", 3);
+    json_t *stats = json_pack("{s:[{s:i,s:s,s:i,s:i}]}", "clients", "id", 1, "user", "a\"} 1\nb\\", "pid", 2,
+                              "queued", 3);
     char *text;
     size_t size;
     FILE *out = open_memstream(&text, &size);

@@ -81,7 +81,15 @@ def test_threads_share_a_client(client):
         assert all(pool.map(echoes, range(800)))
 
 
-def test_ctrl_c_and_timeouts_leave_a_request_running(server, client):
+@pytest.fixture
+def ctrl_c():
+    """A shell's background jobs inherit an ignored SIGINT."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
+
+
+def test_ctrl_c_and_timeouts_leave_a_request_running(server, client, ctrl_c):
     client.augment(flat(0), [])
     with paused(server):
         pending = client.submit(flat(3), [], **SAME)
@@ -95,7 +103,7 @@ def test_ctrl_c_and_timeouts_leave_a_request_running(server, client):
     assert (pending.wait().images == 3).all()
 
 
-def test_ctrl_c_ends_any_other_call(server, client):
+def test_ctrl_c_ends_any_other_call(server, client, ctrl_c):
     with paused(server), pytest.raises(KeyboardInterrupt):
         threading.Timer(0.05, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()
         client.stats()
