@@ -9,6 +9,9 @@ $(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(BUILD)/obj/support.a $(BUILD)/obj/ser
 	@mkdir -p $(@D)
 	$(LINK) $^ $(SERVER_LIBS) $(call package_libs,check) -o $@
 
+# In the environment, so that it reaches the daemons that tests start.
+export TSAN_OPTIONS += suppressions='$(CURDIR)/tests/support/tsan_suppressions.txt'
+
 .PHONY: test test-programs test-c test-python
 test: test-c test-python
 

@@ -9,16 +9,11 @@
 
 enum { GUARD_BYTES = 16, GUARD = 0xa5, MAX_CHUNK = 1024 };
 
-// The layer never frees its record of submissions, and ThreadSanitizer cannot see its reference counts.
+// The layer never frees its record of submissions.
 // NOLINTBEGIN(bugprone-reserved-identifier)
 __attribute__((visibility("default"))) const char *__lsan_default_suppressions(void);
 const char *__lsan_default_suppressions(void) {
     return "leak:libVkLayer_khronos_validation.so";
-}
-
-__attribute__((visibility("default"))) const char *__tsan_default_suppressions(void);
-const char *__tsan_default_suppressions(void) {
-    return "race:libVkLayer_khronos_validation.so";
 }
 // NOLINTEND(bugprone-reserved-identifier)
 
