@@ -269,3 +269,17 @@ def test_ranks_that_share_out_a_random_order_lose_no_sample(make):
 
     labels = [label for rank in range(2) for label, _ in samples(make(sampler=Share(rank)))]
     assert sorted(labels) == list(range(23)) != labels
+
+
+def test_an_epoch_set_on_a_stream_is_followed_not_overwritten(make):
+    class Shuffled(Stream):
+        epoch = 0
+
+        def set_epoch(self, epoch):
+            self.epoch = epoch
+
+    loader, other = make(Shuffled()), make(Shuffled())
+    other.set_epoch(7)
+    loader.dataset.set_epoch(7)
+    for epoch in (7, 8):
+        assert samples(loader) == samples(other) and loader.dataset.epoch == epoch

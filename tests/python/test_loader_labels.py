@@ -62,6 +62,12 @@ def test_class_names_follow_boxes(first_batch):
     assert got["labels"] == ["bee"]
 
 
+def test_classes_follow_under_other_usual_names_but_the_images_own_stays(first_batch):
+    target = {"boxes": [[1, 1, 2, 2], [2, 2, 12, 12]], "category_id": [4, 7], "label": 3}
+    _, [target] = first_batch([(SHADES[0], target)], [{"op": "sanitize_bounding_boxes", "min_size": 5}])
+    assert (target["category_id"].tolist(), target["label"]) == ([7], 3)
+
+
 def test_a_float_map_is_refused_rather_than_left_unmoved(first_batch):
     with pytest.raises(augd.RequestError, match="integer labels"):
         first_batch([(SHADES[0], torch.rand(1, 32, 40))], FLIP)

@@ -19,6 +19,10 @@ _KEYWORDS = {
     "region": "regions",
 }
 _TV_TENSORS = {"Mask": "masks", "BoundingBoxes": "boxes", "KeyPoints": "keypoints"}
+USUAL_PER_INSTANCE = (
+    *("labels", "label", "class_labels", "class_ids", "classes", "cls", "category_id", "category_ids"),
+    *("area", "iscrowd", "difficult"),
+)
 _SMALLEST_MASK_SIDE = 16  # below it, an array beside an encoded image is a table of some other kind
 
 
@@ -75,13 +79,19 @@ def target_keywords(labels: Sequence[Any]) -> dict[str, list[Any]]:
     return keywords
 
 
+def _length(value: Any) -> int | None:
+    return len(value) if isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0 else None
+
+
 def lists_instances(column: Sequence[Any], boxes: Sequence[Any]) -> bool:
     """Whether each label has one entry for each of its sample's boxes."""
-    return all(
-        (isinstance(label, list | tuple) or getattr(label, "ndim", 0) > 0) and len(label) == len(own)
-        for label, own in zip(column, boxes)
-        if own is not None
-    )
+    return all(_length(label) == len(own) for label, own in zip(column, boxes) if own is not None)
+
+
+def _instance_keys(label: Mapping[str, Any], per_instance: Sequence[str]) -> list[str]:
+    """Those with one entry an instance. Under the same key, others keep the class of the whole image."""
+    counts = {_length(label[key]) for key in targets_in(label) if key and key != "region"}
+    return [key for key in per_instance if _length(label.get(key)) in counts - {None}]
 
 
 def _like(key: str | None, given: Any, values: Array) -> torch.Tensor:
@@ -121,9 +131,9 @@ def moved(
             for key, keyword in targets_in(labels[source]).items():
                 if entries.get(keyword) is not None:
                     result[key] = _like(key, labels[source][key], entries[keyword])
-            for key in per_instance if kept is not None else ():
-                if key in labels[source]:
-                    result[key] = _follow(labels, key, own, kept, sources)  # type: ignore[arg-type]
+            if kept is not None:
+                for key in _instance_keys(labels[source], per_instance):
+                    result[key] = _follow(labels, key, own, kept, sources)
         for key, name in (("matrix", "matrices"), ("letterbox", "letterbox")):
             if name in entries:
                 result[key] = torch.from_numpy(entries[name])

@@ -2,6 +2,7 @@
 
 import collections
 import logging
+import numbers
 import operator
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from .._inputs import Recipe, recipe_text
 from .._request import Options, Request, choice, dtype_name
 from ._batch import Batch, Settings
 from ._device import Mover
+from ._labels import USUAL_PER_INSTANCE
 from ._order import Epoch, Ticket
 from ._reading import Reader, Samples
 
@@ -30,7 +32,7 @@ class _Place:
 
 
 class _OwnEpoch(int):
-    """An epoch that the loader gave a sampler. Its identity tells it from an equal one set by the user."""
+    """An epoch that the loader announced. Its identity tells it from an equal one set by the user."""
 
 
 class Loader:
@@ -62,7 +64,7 @@ class Loader:
         prefetch_factor: int | None = None,
         collate_fn: Callable[[list[Any]], Any] | None = None,
         num_classes: int | None = None,
-        per_instance: Sequence[str] = ("labels", "area", "iscrowd"),
+        per_instance: Sequence[str] = USUAL_PER_INSTANCE,
         on_error: Literal["raise", "skip"] = "raise",
         frames: int | None = None,
         dtype: Any = "float32",
@@ -121,7 +123,7 @@ class Loader:
         self._batch_bytes = 0  # the largest so far
         self._next = _Place(0)  # where the next iteration starts
         self._place = self._next  # what state_dict() saves
-        self._sampler_epoch = 0  # as this loader last left it
+        self._left_epoch: Any = 0  # the leader's, as this loader last left it
 
     def __len__(self) -> int:
         if self.batch_sampler is not None:
@@ -130,9 +132,7 @@ class Loader:
         return (len(samples) + (0 if self.drop_last else self.batch_size - 1)) // self.batch_size
 
     def __iter__(self) -> Iterator[Any]:
-        sampler = self._inner_sampler()
-        if getattr(sampler, "epoch", self._sampler_epoch) is not self._sampler_epoch:
-            self.set_epoch(sampler.epoch)  # the training loop has set it there
+        self._follow_leader()
         place = self._place = self._next
         self._next = _Place(place.epoch + 1)
         self._announce(place.epoch)
@@ -180,13 +180,26 @@ class Loader:
     def _inner_sampler(self) -> Any:
         return getattr(self.batch_sampler, "sampler", self.sampler)
 
-    def _announce(self, epoch: int) -> None:
+    def _leader(self) -> Any:
+        """Where the training loop may be setting the epoch."""
         sampler = self._inner_sampler()
-        followers: tuple[Any, ...] = (self.dataset, self.batch_sampler, sampler)
+        return (
+            sampler if hasattr(sampler, "epoch") or not hasattr(self.dataset, "set_epoch") else self.dataset
+        )
+
+    def _follow_leader(self) -> None:
+        now, left = getattr(self._leader(), "epoch", None), self._left_epoch
+        was_set = now is not left if type(left) is _OwnEpoch else now != left
+        if isinstance(now, numbers.Integral) and int(now) >= 0 and was_set:
+            self.set_epoch(int(now))
+
+    def _announce(self, epoch: int) -> None:
+        leader = self._leader()
+        followers: tuple[Any, ...] = (self.dataset, self.batch_sampler, self._inner_sampler())
         for follower in followers:
             if hasattr(follower, "set_epoch"):
-                follower.set_epoch(_OwnEpoch(epoch) if follower is sampler else epoch)
-        self._sampler_epoch = getattr(sampler, "epoch", 0)
+                follower.set_epoch(_OwnEpoch(epoch) if follower is leader else epoch)
+        self._left_epoch = getattr(leader, "epoch", 0)
 
     def _tickets(self, epoch: Epoch) -> Iterator[Ticket]:
         if self._reader.streams:
