@@ -47,8 +47,8 @@ static const char *const accepted[] = {
     "[" NORMALIZE ", {'op': 'clamp', 'min': -1, 'max': 1}]",
     "[{'op': 'one_of', 'steps': [" NORMALIZE ", {'op': 'equalize'}]}]",
     "[{'op': 'views', 'steps': [" NORMALIZE ", [{'op': 'equalize'}], []]}]",
-    "[{'op': 'resize', 'size': 8, 'interpolation': 'nearest-exact'}, {'op': 'random_erasing', 'inplace': "
-    "true}]",
+    "[{'op': 'resize', 'size': 8, 'interpolation': 'nearest-exact'}]",
+    "[{'op': 'random_erasing', 'inplace': true}]",
     "[{'op': 'invert'}, [{'op': 'mosaic'}, {'op': 'invert'}], {'op': 'mixup'}]",
 };
 

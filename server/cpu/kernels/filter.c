@@ -124,7 +124,7 @@ bool read_resample(struct run *run) {
     const struct pass *pass = run->pass;
     struct blocks *blocks = &run->workspace->blocks;
     const union word *across = run->words + pass->columns_at + run->x, *down = run->words + pass->rows_at;
-    struct columns columns;
+    struct columns columns = {0};
     arrange_columns(&columns, across, run->width, pass->column_taps);
     int pitch = row_pitch(columns.span);
     size_t width = (size_t)whole_vectors(run->width);

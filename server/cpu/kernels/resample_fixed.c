@@ -16,10 +16,13 @@ static void down_plain(const struct row_taps *taps, ptrdiff_t offset, int count,
     enum { CHUNK = 256 };
     for (int done = 0; done < count; done += CHUNK) {
         int length = lesser(CHUNK, count - done), sums[CHUNK] = {0};
-        for (int tap = 0; tap < 2 * taps->pairs; tap++) {
-            int16_t weight = (int16_t)tap_weight(taps->weights[tap / 2], tap);
+        for (int pair = 0; pair < taps->pairs; pair++) {
+            const uint8_t *upper = taps->rows[2 * pair] + offset + done,
+                          *lower = taps->rows[2 * pair + 1] + offset + done;
+            int16_t first = (int16_t)tap_weight(taps->weights[pair], 0),
+                    second = (int16_t)tap_weight(taps->weights[pair], 1);
             for (int i = 0; i < length; i++)
-                sums[i] += weight * (int16_t)taps->rows[tap][offset + done + i];
+                sums[i] += first * (int16_t)upper[i] + second * (int16_t)lower[i];
         }
         for (int i = 0; i < length; i++)
             to[done + i] = (int16_t)fixed_column(sums[i]);
