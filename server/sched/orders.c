@@ -110,7 +110,7 @@ bool order_claim(struct order *order, enum pool pool, size_t bytes) {
 }
 
 static void free_order(struct order *order) {
-    free(order->own_output);
+    order_free_output(order);
     free(order);
 }
 

@@ -124,20 +124,32 @@ void order_draw(struct worker *worker, struct order *order) {
     order_let_go(worker, order);
 }
 
-// Faulting a batch in by small pages would take longer than filling it.
-static void *allocate_output(size_t bytes) {
-    enum { HUGE_PAGE = 2 << 20 };
-    uint8_t *memory = aligned_alloc(BATCH_ALIGNMENT, round_up(bytes, BATCH_ALIGNMENT));
-    size_t skipped = round_up((uintptr_t)memory, HUGE_PAGE) - (uintptr_t)memory;
-    if (memory && bytes >= skipped + HUGE_PAGE)
-        madvise(memory + skipped, (bytes - skipped) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
-    return memory;
+// Faulting a large batch in by small pages would take longer than filling it. Huge pages need a mapping of
+// their own: on malloc's heap the advice would outlive the batch, and the kernel would refill freed memory.
+static void allocate_output(struct order *order, size_t bytes, size_t largest_block) {
+    if (bytes < largest_block) {
+        order->own_output = aligned_alloc(BATCH_ALIGNMENT, round_up(bytes, BATCH_ALIGNMENT));
+        return;
+    }
+    void *mapping = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (mapping == MAP_FAILED)
+        return;
+    madvise(mapping, bytes, MADV_HUGEPAGE);
+    order->own_output = mapping;
+    order->mapped_bytes = bytes;
+}
+
+void order_free_output(struct order *order) {
+    if (order->mapped_bytes)
+        munmap(order->own_output, order->mapped_bytes);
+    else
+        free(order->own_output);
 }
 
 void order_allocate(struct worker *worker, struct order *order) {
     struct work *work = &order->work;
     hold(worker, order);
-    order->own_output = allocate_output(work->output_bytes);
+    allocate_output(order, work->output_bytes, worker->sched->largest_block);
     work->memory = (struct output_memory){.base = order->own_output, .size = work->output_bytes};
     if (order->own_output && work->asked.kind == ORDER_AUGMENT)
         units_place(work);

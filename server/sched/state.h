@@ -85,6 +85,7 @@ struct order {
     struct claim claim;
     struct account held; // of POOL_WORKING, only what its next chunk will take over
     void *own_output;
+    size_t mapped_bytes; // of `own_output`, unless it is from malloc
 
     struct chunk *chunks; // indexed by first unit
     int32_t next_unit;
@@ -115,6 +116,7 @@ struct sched {
     struct cache *cache;
     enum cpu_level level;
     int64_t started_ns;
+    size_t largest_block; // that malloc keeps for reuse
 
     struct worker *workers;
     int worker_count;
@@ -157,6 +159,7 @@ void client_count(struct client *client, const struct tally *tally);
 // starts.c
 void order_draw(struct worker *worker, struct order *order);
 void order_allocate(struct worker *worker, struct order *order);
+void order_free_output(struct order *order);
 
 // orders.c
 // Reserves memory now or, returning false, keeps the order waiting until it is reserved.

@@ -165,15 +165,16 @@ static bool start_worker(struct sched *sched, struct worker *worker, struct augd
 }
 
 // Left to itself, malloc lets each thread keep many freed blocks of up to 32 MiB, which no limit would cover.
-static void bound_malloc(size_t kept) {
+static size_t bound_malloc(size_t kept) {
     enum { LEAST = 128 << 10, MOST = 32 << 20 };
     int largest_block = kept / 2 < LEAST ? LEAST : kept / 2 > MOST ? MOST : (int)(kept / 2);
     mallopt(M_MMAP_THRESHOLD, largest_block);
     mallopt(M_TRIM_THRESHOLD, 2 * largest_block);
+    return (size_t)largest_block;
 }
 
 bool workers_start(struct sched *sched, int count, struct augd_error *error) {
-    bound_malloc(kept_bytes(sched));
+    sched->largest_block = bound_malloc(kept_bytes(sched));
     sched->workers = calloc(count, sizeof *sched->workers);
     if (!sched->workers)
         return fail_no_memory(error);
