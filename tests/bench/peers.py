@@ -20,6 +20,8 @@ from timing import CORES, batch_rate
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
+WORKER_PATIENCE = 10  # seconds for one batch
+
 # Every set-up runs one sample on each core at a time.
 cv2.setNumThreads(0)
 torch.set_num_threads(1)
@@ -213,12 +215,18 @@ def rate_on_workers(peer, samples, batch_size, seconds):
         return [peer.mix(to_float(batches[0]))] if peer.mix else batches
 
     loader = torch.utils.data.DataLoader(
-        Items(peer.items(samples)), batch_size, num_workers=CORES, collate_fn=collate
+        Items(peer.items(samples)), batch_size, num_workers=CORES, collate_fn=collate, timeout=WORKER_PATIENCE
     )
-    # Bytes cross between processes faster than floats, so the consumer converts them.
-    return batch_rate(
-        ([to_float(part) for part in batch] for batch in loader), batch_size, seconds, group=CORES
-    )
+
+    def measure():
+        # Bytes cross between processes faster than floats, so the consumer converts them.
+        batches = ([to_float(part) for part in batch] for batch in loader)
+        return batch_rate(batches, batch_size, seconds, group=CORES)
+
+    try:
+        return measure()
+    except RuntimeError:  # a worker forked from a process with threads can hang
+        return measure()
 
 
 SET_UPS = {"threads": rate_on_threads, "workers": rate_on_workers}
