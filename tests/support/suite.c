@@ -4,7 +4,7 @@
 
 int main(void) {
     // libcheck's four seconds are too few under sanitizers and software Vulkan.
-    setenv("CK_DEFAULT_TIMEOUT", "300", 0);
+    setenv("CK_DEFAULT_TIMEOUT", "900", 0);
     SRunner *runner = srunner_create(test_suite());
     srunner_run_all(runner, CK_ENV);
     int failed = srunner_ntests_failed(runner);
