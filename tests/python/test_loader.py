@@ -16,6 +16,7 @@ from torchvision.datasets import ImageFolder
 
 import augd
 import augd.torch
+from programs import eventually
 
 PIXELS = np.random.default_rng(1).integers(0, 256, (23, 18, 20, 3), np.uint8)
 DATASET = list(zip(PIXELS, range(23)))
@@ -256,7 +257,8 @@ def test_large_images_come_from_workers_intact_and_leave_no_descriptors(make, tm
     for _ in range(3):
         next(iter(loader))
     samples(loader)
-    assert len(os.listdir("/proc/self/fd")) <= descriptors + 2  # a queue's thread closes its pipe later
+    # Each worker's queue has a thread that closes its pipe later.
+    eventually(lambda: len(os.listdir("/proc/self/fd")) <= descriptors + 2)
 
 
 def test_ranks_that_share_out_a_random_order_lose_no_sample(make):
