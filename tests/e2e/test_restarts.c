@@ -39,10 +39,13 @@ static void receive(augd_result *result) {
 }
 
 START_TEST(twenty_kills_change_nothing) {
-    struct copies epoch =
-        copies_make(SAMPLES, 100, 80,
-                    "[{\"op\": \"random_resized_crop\", \"size\": 400}, {\"op\": \"gaussian_noise\"},"
-                    " {\"op\": \"resize\", \"size\": [48, 48]}]");
+    // Slow enough that a kill finds work in flight; sanitizers see to that by themselves.
+    char recipe[160];
+    snprintf(recipe, sizeof recipe,
+             "[{\"op\": \"random_resized_crop\", \"size\": %d}, {\"op\": \"gaussian_noise\"},"
+             " {\"op\": \"resize\", \"size\": [48, 48]}]",
+             SANITIZED ? 64 : 400);
+    struct copies epoch = copies_make(SAMPLES, 100, 80, recipe);
     augd_result *expected = reference_result(&epoch.request), *results[BATCHES];
     char folder[] = "/tmp/augd-test-XXXXXX", address[64];
     ck_assert_ptr_nonnull(mkdtemp(folder));
